@@ -1,0 +1,5 @@
+"""Repairs to the upstream stack."""
+
+
+def install() -> None:
+    pass

@@ -1,0 +1,1 @@
+"""Image folders and tables, splits and phantoms."""

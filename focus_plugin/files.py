@@ -1,0 +1,32 @@
+"""Writing files so that a crash never leaves half of one."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def write_aside(path: PathLike) -> Iterator[Path]:
+    """Yield a hidden file beside `path`, which replaces it if the block succeeds."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    aside = path.with_name(f'.{uuid.uuid4().hex}.part')
+    try:
+        yield aside
+        aside.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(aside)):
+            # The user knows the file by its final name.
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+    finally:
+        aside.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with write_aside(path) as aside:
+        aside.write_text(text, encoding='utf-8', errors='backslashreplace')

@@ -1,0 +1,1 @@
+"""Tracker exports, heat maps and the map folder. Nothing here imports MM or torch."""

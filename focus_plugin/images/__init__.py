@@ -1,0 +1,1 @@
+"""Finding and decoding image files. Nothing here imports MM or torch."""

@@ -1,0 +1,1 @@
+"""The gaze predictor, class activation maps and stored models."""
