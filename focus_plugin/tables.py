@@ -1,0 +1,250 @@
+"""Reading tables as people and spreadsheets save them."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+import pandas as pd
+from charset_normalizer import from_bytes
+
+from .errors import FocusError
+from .files import PathLike
+
+MAX_BYTES = 4 * 2**30
+HEAD_BYTES = 2**20
+HEADER_WITHIN_LINES = 100
+ENCODINGS = ['utf_8', 'utf_16', 'utf_16_le', 'cp1252']
+WORKBOOK_SIGNATURES = (b'PK\x03\x04', b'\xd0\xcf\x11\xe0')
+MISSING = ('', '.', 'nan', 'na', 'n/a', 'null', 'none')
+GROUPED_DIGITS = r'[-+]?[1-9]\d{0,2}[.,]\d{3}'
+
+IsHeader = Callable[[list[str]], bool]
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    separator: str
+    line: int
+
+
+def column_name(text: str) -> str:
+    """Spell a name one way: 'Duration (ms)' and 'DURATION_MS' both give 'duration_ms'."""
+    return re.sub(r'[\W_]+', '_', unicodedata.normalize('NFKC', text).lower()).strip('_')
+
+
+@contextmanager
+def open_text(path: PathLike) -> Iterator[TextIO]:
+    """Open a user's text file in its own encoding, with every kind of line end."""
+    if (size := Path(path).stat().st_size) > MAX_BYTES:
+        raise FocusError(
+            f'{path} is {size / 2**30:.1f} GiB, past the limit of {MAX_BYTES / 2**30:g} GiB '
+            'for one file. Export fewer columns, or split it.'
+        )
+    with open(path, 'rb') as file:
+        head = file.read(HEAD_BYTES)
+    if not head:
+        raise FocusError(f'{path} is empty. Export it again.')
+    if head.startswith(WORKBOOK_SIGNATURES):
+        raise FocusError(f'{path} is a workbook or an archive. Save the table as CSV.')
+    if size > HEAD_BYTES:
+        # An even offset at a line end splits no character.
+        head = head[: (head.rfind(b'\n') + 1) // 2 * 2] or head
+    not_text = FocusError(f'{path} is not text in a known encoding. Save it as UTF-8.')
+    match = from_bytes(head, cp_isolation=ENCODINGS, threshold=10.0).best()
+    if match is None:
+        raise not_text
+    try:
+        with open(path, encoding=match.encoding.replace('utf_8', 'utf_8_sig')) as text:
+            yield text
+    except UnicodeError as error:
+        raise not_text from error
+
+
+def first_lines(path: PathLike) -> list[str]:
+    """The lines among which a header is looked for."""
+    with open_text(path) as text:
+        return list(islice(io.StringIO(text.read(HEAD_BYTES // 2)), HEADER_WITHIN_LINES))
+
+
+def find_header(lines: Sequence[str], is_header: IsHeader) -> Header | None:
+    """Find the first line that `is_header` accepts, and the separator that makes it so."""
+    # Spaces come last, because they also split a title into words that may look like names.
+    for separators in ('\t;,|', ' '):
+        for number, line in enumerate(lines, 1):
+            splits = [Header(_split_names(line, mark), mark, number) for mark in separators]
+            if accepted := [split for split in splits if split.names and is_header(split.names)]:
+                return max(accepted, key=lambda split: len(split.names))
+    return None
+
+
+def _split_names(line: str, separator: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+    return [column_name(cell) for cell in cells]
+
+
+def read_table(
+    path: PathLike,
+    is_header: IsHeader,
+    keep: Callable[[str], bool] = bool,
+    expected: str = 'the expected columns',
+) -> pd.DataFrame:
+    """Read a table as stripped text, with '' for an empty cell and without empty rows.
+
+    Args:
+        path: A text file with any usual separator and encoding.
+        is_header: Gets the cells of a candidate row, through `column_name`. Rows above the
+            first that it accepts are skipped.
+        keep: Gets a column's name and says whether to read that column.
+        expected: Describes the header, for the message when there is none.
+
+    Returns:
+        Columns named by `column_name`, and the file's line numbers as the index.
+    """
+    header = find_header(first_lines(path), is_header)
+    if header is None:
+        raise FocusError(f'{path} has no header row with {expected}. Add one above the data.')
+    kept = {place: name for place, name in enumerate(header.names) if name and keep(name)}
+    for name in kept.values():
+        if header.names.count(name) > 1:
+            raise FocusError(f'{path}, line {header.line}: two columns are named {name}. Keep one.')
+
+    overflow = len(header.names)
+    with open_text(path) as text:
+        table = _read_cells(text, header, [*kept, overflow], path)
+        table.index = _line_numbers(text, header, len(table), path)
+    if (too_long := table.pop(overflow) != '').any():
+        raise FocusError(
+            f'{path}, line {too_long.idxmax()}: more cells than the header has. '
+            f'Put quotes around a value that contains {header.separator!r}.'
+        )
+    return table[(table != '').any(axis=1)].rename(columns=kept)
+
+
+def _rewind(text: TextIO, header: Header) -> None:
+    """Go to the line below the header."""
+    text.seek(0)
+    for _ in range(header.line):
+        text.readline()
+
+
+class _WithFirstLine(io.TextIOBase):
+    """A stream with one more line in front."""
+
+    def __init__(self, line: str, rest: TextIO) -> None:
+        self.line, self.rest = line, rest
+
+    def read(self, size: int | None = -1) -> str:
+        line, self.line = self.line, ''
+        return line + self.rest.read(-1 if size is None else size)
+
+
+def _read_cells(text: TextIO, header: Header, places: list[int], path: PathLike) -> pd.DataFrame:
+    _rewind(text, header)
+    # pandas ignores surplus cells when told which columns to read, so it gets a header with one
+    # column more, in which they show.
+    wider = header.separator.join(map(str, range(len(header.names) + 1))) + '\n'
+    try:
+        chunks = pd.read_csv(
+            _WithFirstLine(wider, text),
+            sep=header.separator,
+            usecols=places,
+            index_col=False,
+            dtype=str,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            chunksize=100_000,
+        )
+        table = pd.concat(chunk.apply(lambda cells: cells.str.strip()) for chunk in chunks)
+    except pd.errors.ParserError as error:
+        _row_starts(text, header, path)
+        raise FocusError(
+            f'{path} is not a well-formed table ({error}). Export it again.'
+        ) from error
+    return table.rename(columns=int)
+
+
+def _line_numbers(text: TextIO, header: Header, rows: int, path: PathLike) -> pd.Index:
+    _rewind(text, header)
+    lines, last = 0, '\n'
+    while block := text.read(HEAD_BYTES):
+        if '\0' in block:
+            line = header.line + lines + block.partition('\0')[0].count('\n') + 1
+            raise FocusError(f'{path}, line {line}: a NUL character. Export the file again.')
+        lines, last = lines + block.count('\n'), block[-1]
+    if lines + (last != '\n') == rows:
+        return pd.RangeIndex(header.line + 1, header.line + 1 + rows)
+    starts = _row_starts(text, header, path)
+    if len(starts) != rows:
+        raise FocusError(f'{path} is not a well-formed table. Check its quotes.')
+    return pd.Index(starts)
+
+
+def _row_starts(text: TextIO, header: Header, path: PathLike) -> list[int]:
+    """The line of each row where cells span lines. Refuses a stray quote that swallows rows."""
+    _rewind(text, header)
+    reader = csv.reader(text, delimiter=header.separator, skipinitialspace=True, strict=True)
+    starts = [header.line + 1]
+    try:
+        for _ in reader:
+            starts.append(header.line + 1 + reader.line_num)
+    except csv.Error as error:
+        raise FocusError(
+            f'{path}, line {starts[-1]}: a quote is not closed. Close or remove it.'
+        ) from error
+    return starts[:-1]
+
+
+def read_numbers(table: pd.DataFrame, columns: Sequence[str], path: PathLike) -> pd.DataFrame:
+    """Turn text columns of `read_table` into floats, with NaN where a value is missing.
+
+    A decimal comma is understood, unless it could as well separate thousands.
+    """
+    _check_decimal_mark(table, columns, path)
+    numbers = {name: _to_floats(table[name], path) for name in columns}
+    return pd.DataFrame(numbers, index=table.index, copy=False)
+
+
+def _check_decimal_mark(table: pd.DataFrame, columns: Sequence[str], path: PathLike) -> None:
+    def holding(mark: str) -> list[pd.Series]:
+        return [table[name][table[name].str.contains(mark, regex=False)] for name in columns]
+
+    commas = holding(',')
+    if not any(len(cells) for cells in commas):
+        return
+    is_decimal = any(not cells.str.fullmatch(GROUPED_DIGITS).all() for cells in commas)
+    for cells in holding('.') if is_decimal else commas:
+        if (unclear := cells.str.fullmatch(GROUPED_DIGITS)).any():
+            line = unclear.idxmax()
+            raise FocusError(
+                f'{path}, line {line}: {cells.name} is {cells[line]!r}, which could be a decimal '
+                'or thousands. Save the table with decimal points and no thousands separator.'
+            )
+
+
+def _to_floats(cells: pd.Series, path: PathLike) -> np.ndarray:
+    # Exports repeat their values, so each is converted once.
+    codes, distinct = cells.factorize()
+    text = pd.Series(distinct, dtype=str).str.replace(',', '.', regex=False)
+    values = pd.to_numeric(text, errors='coerce').to_numpy(float, na_value=np.nan, copy=True)
+    for place in np.flatnonzero(~np.isfinite(values)):
+        typed = unicodedata.normalize('NFKC', text[place]).replace('\N{MINUS SIGN}', '-')
+        values[place] = pd.to_numeric(typed, errors='coerce')
+        if not np.isfinite(values[place]) and typed.lower() not in MISSING:
+            raise FocusError(
+                f'{path}, line {cells.index[np.argmax(codes == place)]}: {cells.name} is '
+                f'{distinct[place][:40]!r}, not a number. Correct or remove that row.'
+            )
+    return values[codes]
