@@ -1,5 +1,40 @@
-"""Repairs to the upstream stack."""
+"""Repairs to the upstream stack, one file each, each saying when it can go.
+
+A repair is a module with `apply(upstream)`, called once that upstream module has loaded.
+"""
+
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from wrapt import register_post_import_hook
+
+REPAIRS = [
+    ('external_configs', 'mmengine.config.config'),
+    ('injected_scope', 'mmengine.runner'),
+    ('checkpoint_loading', 'mmengine.runner'),
+    ('checkpoint_saving', 'mmengine.runner'),
+    ('pretrained', 'mmengine.model.weight_init'),
+    ('resuming', 'mmengine.runner'),
+    ('hook_state', 'mmengine.runner'),
+    ('runner_names', 'mmengine.runner'),
+    ('cpu_distributed', 'mmengine.runner'),
+    ('cpu_amp', 'mmengine.optim.optimizer.amp_optimizer_wrapper'),
+    ('seeding', 'mmengine.runner'),
+    ('batch_stream', 'mmengine.runner'),
+    ('hue', 'mmcv'),
+    ('multimodal', 'mmpretrain.utils.dependency'),
+    ('deep_images', 'mmpretrain.datasets.transforms'),
+    ('selfsup_batches', 'mmpretrain.models.utils.data_preprocessor'),
+    ('top_k', 'mmpretrain.evaluation.metrics.single_label'),
+    ('mixup_alpha', 'mmpretrain.models.utils.batch_augments.mixup'),
+]
+
+
+def _apply(repair: str, upstream: Any) -> None:
+    import_module(f'{__name__}.{repair}').apply(upstream)
 
 
 def install() -> None:
-    pass
+    for repair, upstream in REPAIRS:
+        register_post_import_hook(partial(_apply, repair), upstream)

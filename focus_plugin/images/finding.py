@@ -1,0 +1,68 @@
+"""Which files are images."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from ..errors import FocusError
+from ..files import PathLike
+
+DICOM_SUFFIXES = ('.dcm', '.dicom', '.dic', '.ima')
+PICTURE_SUFFIXES = (
+    *('.png', '.jpg', '.jpeg', '.jpe', '.jfif', '.tif', '.tiff', '.bmp'),
+    *('.webp', '.gif', '.jp2', '.pgm', '.ppm'),
+)
+# Listed with the images, so that they are refused by name and not passed over.
+VOLUME_SUFFIXES = ('.nii', '.nii.gz', '.mha', '.mhd', '.nrrd')
+IMAGE_SUFFIXES = DICOM_SUFFIXES + PICTURE_SUFFIXES + VOLUME_SUFFIXES
+
+_NOT_DATA = ('.', '__MACOSX', '__pycache__', '@eaDir', '$RECYCLE.BIN')
+
+
+def strip_image_suffix(name: str) -> str:
+    """Drop a known suffix only: the last number of a DICOM UID is not one."""
+    return name.rpartition('.')[0] if name.lower().endswith(IMAGE_SUFFIXES) else name
+
+
+def natural_key(name: str) -> tuple[list[int | str], str]:
+    """Sort `10` after `2`, in any letter case."""
+    parts = re.split(r'(\d+)', name.casefold())
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], name
+
+
+def is_dicom(path: PathLike) -> bool:
+    with open(path, 'rb') as file:
+        start = file.read(132)
+    # Old exports have no preamble, and start with an element of group 0002 or 0008.
+    return start[128:] == b'DICM' or (start[:2] in (b'\x02\x00', b'\x08\x00') and start[3:4] == b'\0')
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(_NOT_DATA)
+
+
+def _is_image(entry: os.DirEntry[str]) -> bool:
+    name = entry.name.lower()
+    if name.endswith(IMAGE_SUFFIXES):
+        return True
+    return name != 'dicomdir' and entry.is_file() and is_dicom(entry.path)
+
+
+def _walk(folder: str, prefix: str, parents: frozenset[str]) -> Iterator[str]:
+    real = os.path.realpath(folder)
+    if real in parents:  # a link back to a folder above
+        return
+    for entry in sorted(os.scandir(folder), key=lambda entry: natural_key(entry.name)):
+        if is_hidden(entry.name):
+            continue
+        if entry.is_dir():
+            yield from _walk(entry.path, f'{prefix}{entry.name}/', parents | {real})
+        elif _is_image(entry):
+            yield prefix + entry.name
+
+
+def find_images(root: PathLike) -> list[str]:
+    """The images at any depth under `root`, as relative POSIX paths in natural order."""
+    if not os.path.isdir(root):
+        raise FocusError(f'{root} is not a folder. Give the folder that holds the images.')
+    return list(_walk(os.fspath(root), '', frozenset()))

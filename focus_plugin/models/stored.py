@@ -1,0 +1,106 @@
+"""Rebuild a model from its checkpoint alone, running nothing that the file holds."""
+
+import ast
+from typing import Any
+
+from mmengine.config import Config
+from mmengine.dataset import Compose
+from mmengine.device import get_device
+from mmengine.model import revert_sync_batchnorm
+from mmengine.registry import DefaultScope
+from mmengine.runner import load_state_dict
+from mmpretrain import registry as registries
+from torch import nn
+
+from ..compat.checkpoint_loading import read_checkpoint
+from ..compat.resuming import check_whole
+from ..errors import FocusError
+from ..files import PathLike
+
+# Settings that make a constructor read other files or fetch code.
+_OUTSIDE = ('init_cfg', 'pretrained', 'checkpoint_path', 'pretrained_cfg', 'pretrained_cfg_overlay')
+# Registered, but they call whatever their arguments name.
+_OPEN_ENDED = ('HuggingFaceClassifier', 'Albu', 'Albumentations')
+
+
+def _literal(node: ast.expr) -> Any:
+    """The value of the literals and `dict(...)` calls in which MMEngine writes a config."""
+    match node:
+        case ast.Call(func=ast.Name(id='dict'), args=[] | [_], keywords=keywords):
+            values = _literal(node.args[0]) if node.args else {}
+            return {**values, **{keyword.arg: _literal(keyword.value) for keyword in keywords}}
+        case ast.Dict(keys=keys, values=items):
+            return {_literal(k): _literal(v) for k, v in zip(keys, items, strict=True) if k}
+        case ast.List(elts=items):
+            return [_literal(item) for item in items]
+        case ast.Tuple(elts=items):
+            return tuple(_literal(item) for item in items)
+        case ast.Name(id='inf' | 'nan' as name):
+            return float(name)
+    return ast.literal_eval(node)
+
+
+def _registered(settings: Any, registry: Any, source: PathLike) -> Any:
+    """A copy that names registered classes only: MMEngine would import any dotted name."""
+    if isinstance(settings, (list, tuple)):
+        return type(settings)(_registered(item, registry, source) for item in settings)
+    if not isinstance(settings, dict):
+        return settings
+    if 'type' in settings:
+        # Configs of the pure-Python kind store a class by its whole path.
+        name = str(settings['type']).rpartition('.')[2]
+        pools = (registry, registries.BATCH_AUGMENTS)
+        for pool in pools:
+            pool.import_from_location()
+        known = any(name in r.module_dict or name in r.parent.module_dict for r in pools)
+        if not known or name in _OPEN_ENDED:
+            raise FocusError(
+                f'{source} names {settings["type"]!r}, which is not built from a stored config. '
+                'If the class is yours, import its module first and call this from Python.'
+            )
+        settings = {**settings, 'type': name}
+    return {
+        key: _registered(value, registry, source)
+        for key, value in settings.items()
+        if key not in (*_OUTSIDE, '_scope_')
+    }
+
+
+def stored_config(checkpoint: dict[str, Any], path: PathLike) -> Config:
+    """The config that the checkpoint was trained with, its `model` safe to build."""
+    try:
+        statements = ast.parse(checkpoint['meta']['cfg']).body
+        settings = {
+            statement.targets[0].id: _literal(statement.value)
+            for statement in statements
+            if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name)
+        }
+        model = settings['model']
+    except (KeyError, TypeError, SyntaxError, ValueError) as error:
+        raise FocusError(
+            f'{path} holds no readable config. Give a checkpoint that `focus train` wrote.'
+        ) from error
+    if settings.get('data_preprocessor'):
+        model.setdefault('data_preprocessor', settings['data_preprocessor'])
+    return Config({**settings, 'model': _registered(model, registries.MODELS, path)})
+
+
+def build_stored_pipeline(steps: list[dict[str, Any]]) -> Compose:
+    with DefaultScope.overwrite_default_scope('mmpretrain'):
+        return Compose(_registered(list(steps), registries.TRANSFORMS, 'The checkpoint'))
+
+
+def model_from(checkpoint: dict[str, Any], path: PathLike) -> tuple[nn.Module, Config]:
+    """The model, in eval mode on the best device, with `dataset_meta`; and its config."""
+    config = stored_config(checkpoint, path)
+    with DefaultScope.overwrite_default_scope('mmpretrain'):
+        model = revert_sync_batchnorm(registries.MODELS.build(config.model))
+    check_whole(model, checkpoint, str(path))
+    load_state_dict(model, checkpoint['state_dict'])
+    model.dataset_meta = checkpoint['meta'].get('dataset_meta', {})
+    model.to(get_device()).eval()
+    return model, config
+
+
+def load_model(path: PathLike) -> tuple[nn.Module, Config]:
+    return model_from(read_checkpoint(path), path)

@@ -1,0 +1,108 @@
+"""Deciding a whole view as plain numbers, for either renderer to draw."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ..images import resize
+from .gaze_kept import GazeWeights, Measure
+from .masks import MaskRule, mask_from, priority_field
+from .placement import (
+    Box,
+    Choice,
+    CropRule,
+    CutoutRule,
+    Window,
+    choose_box,
+    choose_window,
+    require,
+    require_share,
+)
+
+_NO_CROP = CropRule(max_zoom=1.0)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What may be done to a view. A rule of None leaves that step out."""
+
+    size: tuple[int, int]
+    crop: CropRule | None
+    cutout: CutoutRule | None
+    mask: MaskRule | None
+    flip: float
+    degrees: float
+    brightness: float
+    contrast: float
+
+    def __post_init__(self) -> None:
+        for name in ('flip', 'brightness', 'contrast'):
+            require_share(name, getattr(self, name))
+        require(0 <= self.degrees <= 180, f'`degrees` is from 0 to 180, not {self.degrees}.')
+
+    def shrink(self, pixels: np.ndarray) -> np.ndarray:
+        """Drop detail that even the tightest zoom cannot show, as a warp would alias it."""
+        zoom = max(1.0, (self.crop or _NO_CROP).max_zoom)
+        height, width = pixels.shape[:2]
+        limit_height, limit_width = round(self.size[0] * zoom), round(self.size[1] * zoom)
+        return resize(pixels, min(height, limit_height), min(width, limit_width))
+
+
+class ViewPlan(NamedTuple):
+    """In order: `gain * level + bias`, warp, blank the box, multiply by the mask."""
+
+    frame: tuple[float, ...]  # from the source's unit square to the view's, as a 2 x 3 matrix
+    gain: float
+    bias: float
+    box: Box | None
+    mask: np.ndarray | None
+
+
+class Guide:
+    """One image's map, with what the steps derive from it made once, when first needed."""
+
+    def __init__(self, gaze: np.ndarray, recipe: Recipe, measure: Measure, floor: float) -> None:
+        self.gaze, self._recipe = gaze, recipe
+        self.weights = GazeWeights(gaze, measure, floor)
+
+    @cached_property
+    def field(self) -> np.ndarray:
+        assert self._recipe.mask is not None
+        return priority_field(self._recipe.shrink(self.gaze), self._recipe.mask)
+
+
+def warp(pixels: np.ndarray, frame: tuple[float, ...], size: tuple[int, int]) -> np.ndarray:
+    """Resample into a view of `size`, with zeros outside the source."""
+    (height, width), (down, across) = pixels.shape[:2], size
+    a, b, c, d, e, f = frame
+    a, b, d, e = a * across / width, b * across / height, d * down / width, e * down / height
+    # OpenCV counts from a pixel's centre, a frame from its corner.
+    matrix = [[a, b, c * across + (a + b - 1) / 2], [d, e, f * down + (d + e - 1) / 2]]
+    return cv2.warpAffine(pixels, np.array(matrix), (across, down))
+
+
+def plan_view(
+    shape: tuple[int, ...], mean_level: float, guide: Guide | None, recipe: Recipe
+) -> tuple[ViewPlan, Choice[Window], Choice[Box | None] | None]:
+    """Decide a view of an image of `shape`. Also returns the choices, which say what they kept."""
+    flip, cut, hide, brightness, contrast = np.random.random_sample(5).tolist()
+    weights = guide.weights if guide else None
+    crop = recipe.crop or _NO_CROP  # turning alone can lose gaze too
+    window = choose_window(shape, weights, crop, recipe.degrees, flip < recipe.flip)
+    a, b, c, d, e, f = window.value.frame()
+    frame = a * shape[1], b * shape[0], c, d * shape[1], e * shape[0], f
+
+    box = None
+    if recipe.cutout and cut < recipe.cutout.prob:
+        box = choose_box(recipe.size, weights, recipe.cutout, window)
+    mask = None
+    if recipe.mask and hide < recipe.mask.prob and guide and not guide.weights.empty:
+        mask = mask_from(warp(guide.field, frame, recipe.size), recipe.mask)
+
+    brightness = 1 + recipe.brightness * (2 * brightness - 1)
+    contrast = 1 + recipe.contrast * (2 * contrast - 1)
+    gain, bias = brightness * contrast, brightness * (1 - contrast) * mean_level
+    return ViewPlan(frame, gain, bias, box.value if box else None, mask), window, box
