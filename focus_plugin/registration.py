@@ -1,17 +1,20 @@
-"""Tell MMPretrain's registries where our classes are."""
+"""Tell MMPretrain's registries where our classes are, and put our guards on every Runner."""
 
+from importlib import import_module
 from types import ModuleType
+from typing import Any
 
-from wrapt import register_post_import_hook
+from wrapt import register_post_import_hook, wrap_function_wrapper
 
 LOCATIONS = {
     'TRANSFORMS': ['transforms', 'transforms.guided_random_mask'],
-    'DATASETS': ['datasets', 'datasets.gaze_maps'],
-    'MODELS': ['models.view_preprocessor', 'models.gaze_predictor'],
+    'DATASETS': ['datasets.medical_images', 'datasets.gaze_maps'],
+    'MODELS': ['models.gaze_predictor'],
     'METRICS': ['evaluation.ordinal_metric', 'evaluation.saliency_metric'],
-    'HOOKS': ['engine.hooks', 'engine.grm_hook', 'engine.knn_hook'],
-    'OPTIMIZERS': ['engine.optim'],
-    'OPTIM_WRAPPERS': ['engine.optim'],
+    'HOOKS': ['engine.fast_training', 'engine.grm_hook', 'engine.knn_hook'],
+    'OPTIMIZERS': ['engine.lars'],
+    'OPTIM_WRAPPERS': ['engine.auto_amp'],
+    'PARAM_SCHEDULERS': ['engine.schedule'],
 }
 
 
@@ -23,5 +26,14 @@ def _add_locations(registries: ModuleType) -> None:
         registry._imported = False
 
 
+def _train(stock: Any, runner: Any, args: tuple, kwargs: dict) -> Any:
+    return import_module('focus_plugin.engine.guard').train_guarded(runner, stock)
+
+
+def _guard_training(runners: ModuleType) -> None:
+    wrap_function_wrapper(runners.Runner, 'train', _train)
+
+
 def install() -> None:
+    register_post_import_hook(_guard_training, 'mmengine.runner')
     register_post_import_hook(_add_locations, 'mmpretrain.registry')

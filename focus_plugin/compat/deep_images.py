@@ -11,7 +11,9 @@ from wrapt import wrap_function_wrapper
 
 
 def _pillow_takes(image: Any) -> bool:
-    return not isinstance(image, np.ndarray) or (image.dtype == np.uint8 and image.shape[2:] == (3,))
+    return not isinstance(image, np.ndarray) or (
+        image.dtype == np.uint8 and image.shape[2:] == (3,)
+    )
 
 
 def _jitter(stock: Any, step: Any, args: tuple, kwargs: dict) -> dict:

@@ -14,6 +14,9 @@ from wrapt import wrap_function_wrapper
 from ..errors import FocusError, some_of
 from .pretrained import check_fit, unmatched
 
+INTERRUPTED = 'interrupted.pth'
+_RESUMABLE = re.compile(rf'(epoch|iter)_\d+\.pth|{INTERRUPTED}')
+
 
 def latest_checkpoint(work_dir: str) -> str | None:
     pointer = Path(work_dir, 'last_checkpoint')
@@ -21,7 +24,7 @@ def latest_checkpoint(work_dir: str) -> str | None:
     if (inside := Path(work_dir, os.path.basename(named))).is_file():
         return str(inside)
     # A kill can leave a checkpoint that the pointer does not name yet.
-    saved = [p for p in Path(work_dir).glob('*.pth') if re.fullmatch(r'(epoch|iter)_\d+', p.stem)]
+    saved = [path for path in Path(work_dir).glob('*.pth') if _RESUMABLE.fullmatch(path.name)]
     if saved:
         return str(max(saved, key=os.path.getmtime))
     return named or None  # `CheckpointHook(out_dir=...)` saves elsewhere

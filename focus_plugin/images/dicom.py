@@ -101,7 +101,9 @@ def _grey(stored: np.ndarray, dicom: pydicom.Dataset, path: PathLike) -> np.ndar
     elif levels is None:
         padding = dicom.get('PixelPaddingValue')
         shown = values[stored != padding] if isinstance(padding, int) else values[:0]
-        levels = to_levels(values, shown.min(), shown.max()) if shown.size else stretch(values, path)
+        levels = (
+            to_levels(values, shown.min(), shown.max()) if shown.size else stretch(values, path)
+        )
     # MONOCHROME1 and INVERSE state the same fact, so together they invert once.
     inverted = (
         dicom.PhotometricInterpretation == 'MONOCHROME1'
@@ -116,7 +118,9 @@ def read_dicom(path: PathLike) -> np.ndarray:
         if 'TransferSyntaxUID' not in dicom.file_meta:  # a file with no preamble
             implicit = dicom.original_encoding[0]
             dicom.file_meta.TransferSyntaxUID = (
-                pydicom.uid.ImplicitVRLittleEndian if implicit else pydicom.uid.ExplicitVRLittleEndian
+                pydicom.uid.ImplicitVRLittleEndian
+                if implicit
+                else pydicom.uid.ExplicitVRLittleEndian
             )
         pixels = dicom.pixel_array
         if pixels.ndim != (2 if dicom.SamplesPerPixel == 1 else 3):

@@ -34,7 +34,9 @@ def is_dicom(path: PathLike) -> bool:
     with open(path, 'rb') as file:
         start = file.read(132)
     # Old exports have no preamble, and start with an element of group 0002 or 0008.
-    return start[128:] == b'DICM' or (start[:2] in (b'\x02\x00', b'\x08\x00') and start[3:4] == b'\0')
+    return start[128:] == b'DICM' or (
+        start[:2] in (b'\x02\x00', b'\x08\x00') and start[3:4] == b'\0'
+    )
 
 
 def is_hidden(name: str) -> bool:

@@ -68,7 +68,9 @@ def render_batch(batch: PlannedBatch) -> list[torch.Tensor]:
                 numbers[:, 6:14].T[:, :, None].unbind()
             )
             levels = (sources * gain[..., None, None] + bias[..., None, None]).clamp_(0, 255)
-            used = _within(0, used_height, height)[:, :, None] & _within(0, used_width, width)[:, None]
+            used = (
+                _within(0, used_height, height)[:, :, None] & _within(0, used_width, width)[:, None]
+            )
             matrices = numbers[:, :6].reshape(-1, 2, 3)
             grid = affine_grid(matrices, [count, channels, down, across], align_corners=False)
             view = grid_sample(levels * used[:, None], grid, align_corners=False)

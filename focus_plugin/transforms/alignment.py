@@ -114,7 +114,11 @@ def _for_maps(step: Any, large: bool) -> Any:
     twin = copy.deepcopy(step)
     vision = type(step).__name__ == _VISION_WRAPPER
     settings = vars(twin.t if vision else twin)
-    wanted: dict[str, Any] = {'padding_mode': 'constant', 'backend': 'cv2', 'pad_cfg': {'type': 'Pad'}}
+    wanted: dict[str, Any] = {
+        'padding_mode': 'constant',
+        'backend': 'cv2',
+        'pad_cfg': {'type': 'Pad'},
+    }
     wanted['pad_val'] = {'img': 0} if isinstance(settings.get('pad_val'), dict) else 0
     wanted['fill'] = 0
     if vision or isinstance(settings.get('interpolation'), InterpolationMode):

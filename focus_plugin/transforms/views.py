@@ -81,6 +81,7 @@ class FocusViews(FocusStep):
             brightness,
             contrast,
         )
+        self.plans_only = False  # FastTrainingHook sets it when the device draws the views
         self._last_guide: Guide | None = None
 
     def _guide(self, results: dict) -> Guide:
@@ -107,7 +108,9 @@ class FocusViews(FocusStep):
                 tally.record('FocusViews', kept, window.fell_back or bool(box and box.fell_back))
         return PlannedViews(source, plans, self.recipe.size)
 
-    def transform(self, results: dict) -> dict:
+    def transform(self, results: dict) -> dict | PlannedViews:
+        if self.plans_only:
+            return self.plan(results)
         source, plans, size = self.plan(results)
         results['img'] = [render_view(source, plan, size) for plan in plans]
         results['img_shape'] = size

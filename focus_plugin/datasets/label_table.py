@@ -1,0 +1,76 @@
+"""A table that gives images their labels, and perhaps their patient and split."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import FocusError
+from ..tables import MISSING, find_header, first_lines, open_text, read_table
+
+# For each role, the column names that can fill it, best first.
+COLUMNS = {
+    'image': 'image image_path img_path path file filename file_name filepath file_path img '
+    'image_name image_id name',
+    'label': 'label class grade kl_grade kl target category diagnosis gt_label',
+    'patient': 'patient patient_id patientid subject subject_id',
+    'split': 'split set subset',
+}
+
+
+class Row(NamedTuple):
+    line: int
+    image: str
+    label: str
+    patient: str = ''
+    split: str = ''
+
+
+def _column(names: list[str], role: str) -> str | None:
+    return next((name for name in COLUMNS[role].split() if name in names), None)
+
+
+def _is_header(names: list[str]) -> bool:
+    return all(_column(names, role) for role in ('image', 'label'))
+
+
+def _label(text: str) -> str:
+    """Spreadsheets write 2 as 2.0 or 2,00."""
+    if whole := re.fullmatch(r'\+?(\d+)([.,]0+)?', text):
+        return str(int(whole[1]))
+    return '' if text.lower() in MISSING and text.lower() != 'none' else text
+
+
+def _annotation_rows(path: Path) -> list[Row]:
+    """MMPretrain's annotation file: no header, a path and a class number on each line."""
+    rows = []
+    with open_text(path) as text:
+        for number, line in enumerate(text, 1):
+            if not line.strip(' \t\r\n,;'):
+                continue
+            match = re.fullmatch(r'"?(.+?)"?[\s,;]+(\d+)', line.strip())
+            if match is None:
+                raise FocusError(
+                    f'{path}, line {number} is not a path and a class number, and the file has '
+                    'no header. Add a header row with the columns `image` and `label`.'
+                )
+            rows.append(Row(number, match[1], _label(match[2])))
+    return rows
+
+
+def read_label_table(path: Path) -> list[Row]:
+    if not path.is_file():
+        raise FocusError(f'There is no label table at {path}. Check `ann_file`.')
+    if find_header(first_lines(path), _is_header) is None:
+        return _annotation_rows(path)
+    known = ' '.join(COLUMNS.values()).split()
+    table = read_table(path, _is_header, keep=known.__contains__)
+    names = list(table.columns)
+    labels = [name for name in COLUMNS['label'].split() if name in names]
+    if len(labels) > 1 and 'label' not in labels:
+        raise FocusError(
+            f'{path}: the labels could be in {" or ".join(labels)}. Name one column `label`.'
+        )
+    image, label, patient, split = (
+        table[name] if (name := _column(names, role)) else [''] * len(table) for role in COLUMNS
+    )
+    return list(map(Row, table.index, image, map(_label, label), patient, split))
