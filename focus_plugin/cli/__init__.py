@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import FocusError
-from . import cam, gaze, results, training
+from . import cam, gaze, results, starting, training
 
 OS_MENDS = {
     errno.ENOENT: 'Check the path.',
@@ -28,7 +28,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument('--version', action='version', version=__version__)
     commands = parser.add_subparsers(title='commands', metavar='COMMAND', required=True)
-    for module in (training, gaze, cam, results):
+    for module in (starting, training, gaze, cam, results):
         module.add_commands(commands)
     return parser
 

@@ -52,7 +52,7 @@ def _registered(settings: Any, registry: Any, source: PathLike) -> Any:
         pools = (registry, registries.BATCH_AUGMENTS)
         for pool in pools:
             pool.import_from_location()
-        known = any(name in r.module_dict or name in r.parent.module_dict for r in pools)
+        known = any(name in pool.module_dict for pool in (*pools, registry.parent))
         if not known or name in _OPEN_ENDED:
             raise FocusError(
                 f'{source} names {settings["type"]!r}, which is not built from a stored config. '

@@ -84,8 +84,8 @@ def mask_from(field: np.ndarray, rule: MaskRule) -> np.ndarray:
 
 
 def share_shown(gaze: np.ndarray, mask: np.ndarray, measure: Measure, floor: float) -> float:
-    """The share of gaze that a mask lets through, for the log. Every other pixel is enough."""
-    gaze, mask = gaze[::2, ::2], mask[::2, ::2]
+    """The share of gaze that a mask does not hide, for the log. A sample of pixels is enough."""
+    gaze, mask = gaze[::3, ::3], mask[::3, ::3]
     weights = gaze > floor * gaze.max() if measure == 'region' else gaze
     total = float(weights.sum())
-    return float((weights * mask).sum()) / 255 / total if total else 1.0
+    return float(weights[mask > 0].sum()) / total if total > 0 else 1.0

@@ -35,7 +35,7 @@ class Choice(NamedTuple, Generic[T]):
 
 
 class Window(NamedTuple):
-    """The part of an image that a view shows, in pixels, turned about its centre."""
+    """The part of an image that a view shows, in pixels, after the image has turned."""
 
     left: int
     top: int
@@ -43,6 +43,7 @@ class Window(NamedTuple):
     height: int
     radians: float = 0.0
     mirrored: bool = False
+    pivot: tuple[float, float] = (0.0, 0.0)
 
     def frame(self) -> Frame:
         """From image pixels to the view's unit square."""
@@ -50,8 +51,9 @@ class Window(NamedTuple):
         sign = -1 if self.mirrored else 1
         a, b = sign * cos / self.width, sign * sin / self.height
         d, e = -sin / self.width, cos / self.height
-        x, y = self.left + self.width / 2, self.top + self.height / 2
-        return a, b, 0.5 - a * x - b * y, d, e, 0.5 - d * x - e * y
+        x, y = self.pivot
+        u, v = (x - self.left) / self.width, (y - self.top) / self.height
+        return a, b, 0.5 + sign * (u - 0.5) - a * x - b * y, d, e, v - d * x - e * y
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,7 @@ def choose_window(
     left, top, right, bottom = gaze.core(rule.keep) if gaze else (width, height, 0, 0)
     tightest = min(rule.max_zoom, width / max(right - left, 1), height / max(bottom - top, 1))
     zoom_range = max(tightest - rule.min_zoom, 0)
+    pivot = (left + right) / 2, (top + bottom) / 2  # so that turning leaves the gaze in view
     for strength in _STRENGTHS:
         zoom_draw, x_draw, y_draw, turn_draw = np.random.random_sample(4).tolist()
         zoom = 1 + (rule.min_zoom + zoom_draw * zoom_range - 1) * strength
@@ -128,6 +131,7 @@ def choose_window(
             down,
             math.radians(max_degrees * strength * (2 * turn_draw - 1)),
             mirrored,
+            pivot,
         )
         if gaze is None:
             return Choice(window, None)

@@ -7,15 +7,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from .. import tally
 from ..images import resize
 from .gaze_kept import GazeWeights, Measure
-from .masks import MaskRule, mask_from, priority_field
+from .masks import MaskRule, mask_from, priority_field, share_shown
 from .placement import (
     Box,
-    Choice,
     CropRule,
     CutoutRule,
-    Window,
     choose_box,
     choose_window,
     require,
@@ -65,7 +64,7 @@ class Guide:
     """One image's map, with what the steps derive from it made once, when first needed."""
 
     def __init__(self, gaze: np.ndarray, recipe: Recipe, measure: Measure, floor: float) -> None:
-        self.gaze, self._recipe = gaze, recipe
+        self.gaze, self.measure, self.floor, self._recipe = gaze, measure, floor, recipe
         self.weights = GazeWeights(gaze, measure, floor)
 
     @cached_property
@@ -86,23 +85,30 @@ def warp(pixels: np.ndarray, frame: tuple[float, ...], size: tuple[int, int]) ->
 
 def plan_view(
     shape: tuple[int, ...], mean_level: float, guide: Guide | None, recipe: Recipe
-) -> tuple[ViewPlan, Choice[Window], Choice[Box | None] | None]:
-    """Decide a view of an image of `shape`. Also returns the choices, which say what they kept."""
+) -> ViewPlan:
+    """Decide a view of an image of `shape`, and count what it keeps for the log."""
     flip, cut, hide, brightness, contrast = np.random.random_sample(5).tolist()
     weights = guide.weights if guide else None
     crop = recipe.crop or _NO_CROP  # turning alone can lose gaze too
     window = choose_window(shape, weights, crop, recipe.degrees, flip < recipe.flip)
     a, b, c, d, e, f = window.value.frame()
     frame = a * shape[1], b * shape[0], c, d * shape[1], e * shape[0], f
+    kept, fell_back = window.kept, window.fell_back
 
     box = None
     if recipe.cutout and cut < recipe.cutout.prob:
-        box = choose_box(recipe.size, weights, recipe.cutout, window)
+        box, share, shrunk = choose_box(recipe.size, weights, recipe.cutout, window)
+        kept, fell_back = kept and kept * (share or 0), fell_back or shrunk
+    if guide:
+        tally.record('FocusViews', kept, fell_back)
+
     mask = None
     if recipe.mask and hide < recipe.mask.prob and guide and not guide.weights.empty:
-        mask = mask_from(warp(guide.field, frame, recipe.size), recipe.mask)
+        field = warp(guide.field, frame, recipe.size)
+        mask = mask_from(field, recipe.mask)
+        tally.record("FocusViews' mask", share_shown(field, mask, guide.measure, guide.floor))
 
     brightness = 1 + recipe.brightness * (2 * brightness - 1)
     contrast = 1 + recipe.contrast * (2 * contrast - 1)
     gain, bias = brightness * contrast, brightness * (1 - contrast) * mean_level
-    return ViewPlan(frame, gain, bias, box.value if box else None, mask), window, box
+    return ViewPlan(frame, gain, bias, box, mask)

@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 import cv2
 from mmpretrain.registry import TRANSFORMS
 
-from .. import tally
 from ..errors import FocusError
 from ..ops.gaze_kept import Measure
 from ..ops.masks import MaskRule
@@ -99,13 +98,7 @@ class FocusViews(FocusStep):
         source = self.recipe.shrink(results['img'])
         channels = shape[2] if len(shape) == 3 else 1
         mean_level = sum(cv2.mean(source)) / channels
-        plans = []
-        for _ in range(self.num_views):
-            plan, window, box = plan_view(shape, mean_level, guide, self.recipe)
-            plans.append(plan)
-            if guide:
-                kept = window.kept and window.kept * (box.kept or 0 if box else 1)
-                tally.record('FocusViews', kept, window.fell_back or bool(box and box.fell_back))
+        plans = [plan_view(shape, mean_level, guide, self.recipe) for _ in range(self.num_views)]
         return PlannedViews(source, plans, self.recipe.size)
 
     def transform(self, results: dict) -> dict | PlannedViews:

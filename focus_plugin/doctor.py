@@ -1,0 +1,68 @@
+"""What is installed, and what is wrong with it. Works when the stack does not import."""
+
+import platform
+import subprocess
+import sys
+from importlib import metadata
+
+from . import __version__
+
+# Distributions that install under one import name, and so overwrite each other.
+FAMILIES = {
+    'mmengine': ['mmengine', 'mmengine-lite', 'onedl-mmengine'],
+    'mmcv': ['mmcv-lite', 'mmcv', 'mmcv-full', 'onedl-mmcv'],
+    'mmpretrain': ['mmpretrain', 'onedl-mmpretrain'],
+    'cv2': [
+        'opencv-python-headless',
+        'opencv-python',
+        'opencv-contrib-python',
+        'opencv-contrib-python-headless',
+    ],
+    **{name: [name] for name in ('torch', 'torchvision', 'numpy', 'pydicom', 'pymovements')},
+}
+_TRY_THE_STACK = """
+import cv2, torch, torchvision, focus_plugin, mmpretrain.models, mmpretrain.datasets
+from focus_plugin.engine.auto_amp import fastest_dtype
+from focus_plugin.parallel import usable_cores
+gpus = [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())]
+print(f'{usable_cores()} cores, {", ".join(gpus) or "no GPU"}; training in {fastest_dtype()}')
+"""
+_IMPORT_MENDS = {
+    'libGL': 'pip install --force-reinstall --no-deps opencv-python-headless',
+    'libglib': 'pip install --force-reinstall --no-deps opencv-python-headless',
+    'libxcb': 'pip install --force-reinstall --no-deps opencv-python-headless',
+    'torchvision::': 'install torch and torchvision together, from one index',
+}
+
+
+def _installed(names: list[str]) -> dict[str, str]:
+    return {name: found.version for name in names for found in metadata.distributions(name=name)}
+
+
+def examine() -> tuple[list[str], list[str]]:
+    """Lines of facts, and lines of problems with their mends."""
+    facts = [f'{"focus_plugin":12} {__version__}', f'{"python":12} {platform.python_version()}']
+    problems = []
+    for module, names in FAMILIES.items():
+        found = _installed(names)
+        described = [f'{v} ({name})' if name != module else v for name, v in found.items()]
+        facts.append(f'{module:12} {", ".join(described) or "missing"}')
+        # mmcv-lite requires the GUI build, and the same version's headless one may cover it.
+        covered = set(found) == set(FAMILIES['cv2'][:2]) and len(set(found.values())) == 1
+        if not found:
+            problems.append(f'{module} is missing. Mend: pip install {names[0]}')
+        elif len(found) > 1 and not covered:
+            problems.append(
+                f'{" and ".join(found)} overwrite each other as `{module}`. Mend: pip uninstall '
+                f'{" ".join(found)}, then install only one of them.'
+            )
+    # In another process, which a broken binary cannot take this one down with.
+    trial = subprocess.run([sys.executable, '-c', _TRY_THE_STACK], capture_output=True, text=True)
+    if trial.returncode == 0:
+        facts.append(f'{"devices":12} {trial.stdout.splitlines()[-1]}')
+    else:
+        cause = (trial.stderr.strip() or f'exit status {trial.returncode}').splitlines()[-1]
+        mends = [mend for sign, mend in _IMPORT_MENDS.items() if sign in cause]
+        mend = mends[0] if mends else 'install the package again in a new environment'
+        problems.append(f'The stack does not import: {cause}. Mend: {mend}')
+    return facts, problems

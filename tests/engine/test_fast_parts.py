@@ -1,0 +1,98 @@
+import copy
+import re
+
+import pytest
+import torch
+from mmpretrain.engine import LARS
+
+from focus_plugin.engine.lars import FusedLARS
+from focus_plugin.engine.launch import train
+from tests import tiny
+
+
+@pytest.mark.parametrize(
+    'settings', [{}, dict(momentum=0.9, dampening=0.2), dict(momentum=0.9, nesterov=True)]
+)
+def test_fused_lars_takes_the_stock_steps(settings):
+    torch.manual_seed(0)
+    start = [torch.randn(4, 3, 2, 2), torch.zeros(5), torch.randn(7), torch.randn(3), torch.randn(2)]
+    grads = [[torch.randn_like(p) * (i != 3) for i, p in enumerate(start[:4])] for _ in range(4)]
+    ends = []
+    for kind in (LARS, FusedLARS):
+        params = copy.deepcopy(start)
+        groups = [{'params': [p]} for p in params]
+        groups[2].update(lars_exclude=True, weight_decay=0, lr=0.1)
+        optimizer = kind(groups, lr=2.0, weight_decay=0.01, eta=0.02, **settings)
+        for step in grads:
+            for param, grad in zip(params, step, strict=False):
+                param.grad = grad.clone()
+            optimizer.step()
+        ends.append((params, optimizer.state_dict()['state']))
+    torch.testing.assert_close(*ends)
+
+
+def losses(runner):
+    return runner.message_hub.get_scalar('train/loss').data[0].tolist()
+
+
+@pytest.mark.parametrize('method', ['byol', 'mocov2'])
+def test_fast_run_gives_the_stock_numbers_and_keys(method, knees, tmp_path):
+    name = f'{method}_focus_knee'
+    stock_cfg = tiny.config(name, knees, tmp_path / 'stock', {'default_hooks.fast': None})
+    stock_cfg.optim_wrapper.type = 'OptimWrapper'
+    del stock_cfg.optim_wrapper['dtype']
+    if method == 'byol':
+        stock_cfg.optim_wrapper.optimizer.type = 'LARS'
+    stock = train(stock_cfg)
+    fast = train(tiny.config(name, knees, tmp_path / 'fast'))
+    assert losses(fast) == pytest.approx(losses(stock), rel=1e-3) and len(losses(fast)) == 10
+    both = [tiny.weights(tmp_path / folder / 'epoch_2.pth') for folder in ('stock', 'fast')]
+    torch.testing.assert_close(*both, atol=2e-3, rtol=2e-3)
+
+
+@pytest.mark.parametrize('channels', [1, 3])
+def test_the_model_sees_the_same_views_from_the_device(channels, knees, tmp_path):
+    from focus_plugin.engine.launch import build_runner
+
+    seen = {}
+    for on_device in (False, True):
+        more = {'FastTrainingHook.device_views': on_device, 'LoadMedicalImage.channels': channels}
+        runner = build_runner(tiny.config('simclr_focus_knee', knees, tmp_path / str(on_device), more))
+        batches = seen[on_device] = []
+        runner.model.backbone.register_forward_pre_hook(lambda _, x, b=batches: b.append(x[0]))
+        runner.train()
+    assert 'drawn on the device' in tiny.log_of(tmp_path / 'True')
+    grey_levels = (torch.cat(seen[True]) - torch.cat(seen[False])).abs() * 58
+    assert 0 < grey_levels.mean() < 0.4 and grey_levels.max() < 5
+
+
+def test_bfloat16_and_channels_last_stay_near_float32(knees, tmp_path):
+    plain = {'train_cfg.max_epochs': 1}
+    exact = train(tiny.config('byol_focus_knee', knees, tmp_path / 'exact', plain))
+    mixed = {'optim_wrapper.dtype': 'bfloat16', 'train_cfg.max_epochs': 1}
+    mixed = train(tiny.config('byol_focus_knee', knees, tmp_path / 'mixed', mixed))
+    assert mixed.model.backbone.conv1.weight.is_contiguous(memory_format=torch.channels_last)
+    assert 0 < abs(losses(mixed)[0] - losses(exact)[0]) < 0.02  # of a range of -4 to 4
+
+
+def test_compiled_run_gives_the_same_numbers_and_a_failed_compile_falls_back(knees, tmp_path):
+    compiled_graphs = []
+
+    @torch._dynamo.register_backend
+    def counting(graph, inputs):
+        compiled_graphs.append(graph)
+        return graph.forward
+
+    @torch._dynamo.register_backend
+    def broken(graph, inputs):
+        raise RuntimeError('no C compiler')
+
+    ends = []
+    for backend in (None, 'counting', 'broken'):
+        torch._dynamo.reset()
+        more = {'FastTrainingHook.compile': backend and dict(backend=backend)}
+        train(tiny.config('simclr_focus_knee', knees, tmp_path / str(backend), more))
+        ends.append(tiny.weights(tmp_path / str(backend) / 'epoch_2.pth'))
+    assert len(compiled_graphs) == 1
+    assert tiny.same(ends[0], ends[1]) and tiny.same(ends[0], ends[2])
+    assert re.search('Compiling failed', tiny.log_of(tmp_path / 'broken'))

@@ -1,0 +1,237 @@
+"""Every view keeps the asked share of gaze, by a plain count of what can be seen in it.
+
+The image is each pixel's own coordinates, so a view tells where it came from.
+"""
+
+import cv2
+import numpy as np
+import pytest
+from mmpretrain.registry import TRANSFORMS
+
+from focus_plugin import tally
+from focus_plugin.errors import FocusError
+from focus_plugin.ops.gaze_kept import GazeWeights
+from focus_plugin.ops.placement import Window
+
+SHAPES = [(64, 64), (37, 120), (300, 210)]
+KINDS = ['tiny', 'huge', 'edge', 'corner', 'split', 'flat', 'predicted', 'binary']
+
+
+def build(kind, **settings):
+    return TRANSFORMS.build(dict(type=kind, **settings))
+
+
+def make_map(kind, shape, rng):
+    y, x = (np.mgrid[: shape[0], : shape[1]] + 0.5) / np.reshape(shape, (2, 1, 1))
+
+    def blob(cx, cy, sigma):
+        return np.exp(-((x - cx) ** 2 + (y - cy) ** 2) / (2 * sigma**2))
+
+    tiny = np.zeros(shape)
+    tiny[rng.integers(shape[0]), rng.integers(shape[1])] = 1
+    gaze = {
+        'tiny': tiny,
+        'huge': blob(0.5, 0.5, 0.3),
+        'edge': blob(0, rng.random(), 0.05),
+        'corner': blob(1, 1, 0.04),
+        'split': blob(0.1, 0.12, 0.04) + blob(0.88, 0.9, 0.04),
+        'flat': np.ones(shape),
+        'predicted': blob(*rng.uniform(0.2, 0.8, 2), 0.08) + 0.03,
+        'binary': 1.0 * (blob(0.4, 0.5, 0.3) > 0.5),
+        'empty': np.zeros(shape),
+    }[kind]
+    return (gaze / (gaze.max() or 1)).astype(np.float32)
+
+
+def coordinates(shape):
+    y, x = np.mgrid[: shape[0], : shape[1]]
+    return np.dstack([x, y, np.ones(shape)]).astype(np.float32)
+
+
+def fitted_warp(view):
+    """The affine map from source to view pixels, by least squares."""
+    inner = cv2.erode((view[..., 2] > 0.9999).astype(np.uint8), np.ones((7, 7)), borderValue=0)
+    y, x = np.nonzero(inner)
+    return np.linalg.lstsq(view[y, x].astype(float), np.column_stack([x, y]), rcond=None)[0]
+
+
+def share_seen(view, gaze, measure, box_of=None):
+    x, y = np.floor(coordinates(gaze.shape) @ fitted_warp(view) + 0.5).astype(int).transpose(2, 0, 1)
+    seen = (x >= 0) & (x < view.shape[1]) & (y >= 0) & (y < view.shape[0])
+    seen[seen] = (view if box_of is None else box_of)[y[seen], x[seen], 2] > 0
+    weights = gaze > 0.1 if measure == 'region' else gaze.astype(float)
+    return weights[seen].sum() / weights.sum()
+
+
+def cases(kind, repeats=12):
+    rng = np.random.default_rng(0)
+    np.random.seed(0)
+    return [(shape, make_map(kind, shape, rng)) for shape in SHAPES for _ in range(repeats)]
+
+
+@pytest.mark.parametrize('measure', ['region', 'mass'])
+@pytest.mark.parametrize('kind', KINDS)
+class TestKeeps:
+    def test_crop(self, kind, measure):
+        for index, (shape, gaze) in enumerate(cases(kind)):
+            keep = (0.8, 0.95, 1.0, 0.4)[index % 4]
+            crop = build('FocusCrop', scale=96, keep=keep, measure=measure)
+            view = crop(dict(img=coordinates(shape), gaze_map=gaze))['img']
+            assert share_seen(view, gaze, measure) >= keep - 1e-6
+
+    def test_cutout(self, kind, measure):
+        cutout = build('FocusCutout', size=(10, 60), measure=measure)
+        for shape, gaze in cases(kind):
+            shown = cutout(dict(img=np.ones(shape, np.uint8), gaze_map=gaze))['img'] > 0
+            weights = gaze > 0.1 if measure == 'region' else gaze.astype(float)
+            assert weights[shown].sum() >= (0.9 - 1e-6) * weights.sum()
+
+    def test_fused_views(self, kind, measure):
+        steady = dict(scale=320, mask=None, brightness=0, contrast=0, num_views=1, measure=measure)
+        uncut = build('FocusViews', cutout=None, **steady)
+        cut = build('FocusViews', cutout=dict(size=(40, 160)), **steady)
+        for seed, (shape, gaze) in enumerate(cases(kind, 5)):
+            views = []
+            for step in (uncut, cut):
+                np.random.seed(seed)
+                tally.drain()
+                views += step(dict(img=coordinates(shape), gaze_map=gaze))['img']
+            cropped = share_seen(views[0], gaze, measure)
+            both = share_seen(views[0], gaze, measure, box_of=views[1])
+            assert cropped >= 0.8 - 1e-6 and both >= 0.9 * cropped - 1e-6
+            assert both - 0.15 < tally.drain()['FocusViews'][1] <= both + 1e-6
+
+
+@pytest.mark.parametrize('ratio', [0.8, 0.3, 0.97, 0.05])
+@pytest.mark.parametrize('kind', KINDS)
+def test_mask_hides_the_asked_share_and_the_least_gaze(kind, ratio):
+    mask = build('FocusMask', ratio=ratio, prob=1.0)
+    fused = build('FocusViews', scale=96, mask=dict(ratio=ratio, prob=1.0))
+    for shape, gaze in cases(kind, 2):
+        hidden = mask(dict(img=np.ones(shape, np.uint8), gaze_map=gaze))['img'] == 0
+        assert abs(hidden.mean() - ratio) <= 0.02
+        assert gaze[hidden].max() <= gaze[~hidden].min() + 1 / 255
+        for plan in fused.plan(dict(img=np.ones(shape, np.uint8), gaze_map=gaze)).plans:
+            assert abs((plan.mask == 0).mean() - ratio) <= 0.02
+
+
+def test_mask_ties_go_by_nearness():
+    gaze = np.zeros((100, 100), np.float32)
+    gaze[40, 60] = 1
+    shown = build('FocusMask', prob=1.0)(dict(img=np.ones_like(gaze), gaze_map=gaze))['img'] > 0
+    distance = np.hypot(*np.mgrid[-40:60, -60:40])
+    radius = np.sqrt(0.2 * 100 * 100 / np.pi)
+    assert shown[distance < radius - 3].all() and not shown[distance > radius + 3].any()
+
+
+def test_soft_mask_dims_to_a_tenth():
+    gaze = make_map('corner', (64, 64), np.random.default_rng(0))
+    sample = dict(img=np.full((64, 64, 3), 200, np.uint8), gaze_map=gaze)
+    image = build('FocusMask', soft=True, prob=1.0)(sample)['img']
+    assert (image[0, 0] == 20).all() and (image[-1, -1] == 200).all() and 20 < image[56, 56, 0] < 200
+
+
+def test_turned_rectangles_are_counted_like_pixel_by_pixel():
+    rng = np.random.default_rng(1)
+    gaze = rng.random((40, 55), dtype=np.float32)
+    weights = GazeWeights(gaze, 'mass')
+    y, x = np.mgrid[:40, :55]
+    for _ in range(200):
+        place = (*rng.integers(-20, 40, 2).tolist(), *rng.integers(3, 60, 2).tolist())
+        frame = Window(*place, rng.uniform(-3.2, 3.2), rng.random() < 0.5).frame()
+        corners = [np.dstack([x + dx, y + dy, x * 0 + 1]) for dx in (0, 1) for dy in (0, 1)]
+        unit = np.array(corners) @ np.reshape(frame, (2, 3)).T
+        whole = ((unit >= 0) & (unit <= 1)).all(axis=(0, 3))
+        assert weights.inside(frame) == pytest.approx(gaze[whole].sum() / gaze.sum(), abs=1e-6)
+        any_corner = ((unit >= 0) & (unit <= 1)).all(axis=3).any(axis=0)
+        assert weights.touching(frame) >= gaze[any_corner].sum() / gaze.sum() - 1e-6
+
+
+@pytest.mark.parametrize('kind', ['tiny', 'corner', 'edge', 'predicted', 'empty'])
+def test_views_stay_varied(kind):
+    np.random.seed(0)
+    gaze = make_map(kind, (96, 96), np.random.default_rng(3))
+    fused = build('FocusViews', scale=96, cutout=None, mask=None, brightness=0, contrast=0)
+    crop, cutout = build('FocusCrop', scale=96), build('FocusCutout', size=(14, 48))
+    zooms, turns, mirrored, boxes = [], [], [], set()
+    for _ in range(60):
+        zooms.append(fitted_warp(crop(dict(img=coordinates((96, 96)), gaze_map=gaze))['img'])[0, 0])
+        warp = fitted_warp(fused(dict(img=coordinates((96, 96)), gaze_map=gaze))['img'][0])[:2]
+        turns.append(np.degrees(np.arctan2(warp[0, 1], warp[1, 1])))
+        mirrored.append(np.linalg.det(warp) < 0)
+        cut = cutout(dict(img=np.ones((96, 96), np.uint8), gaze_map=gaze))['img'] == 0
+        boxes.add(cv2.boundingRect(cut.astype(np.uint8)))
+    assert min(zooms) < 1.1 and 1.85 < max(zooms) < 2.05 and np.std(zooms) > 0.2
+    assert np.std(turns) > 3 and max(np.abs(turns)) < 30.1 and 0.3 < np.mean(mirrored) < 0.7
+    assert len(boxes) > 55 and all(14 <= side <= 48 for box in boxes for side in box[2:])
+
+
+def test_fallbacks_and_empty_maps_are_counted():
+    tally.drain()
+    image, flat, empty = np.ones((64, 64), np.uint8), np.ones((64, 64)), np.zeros((64, 64))
+    for gaze in (flat, empty):
+        build('FocusCrop', min_zoom=1.9)(dict(img=image, gaze_map=gaze))
+        build('FocusCutout', size=(60, 64))(dict(img=image, gaze_map=gaze))
+    assert build('FocusMask', prob=1.0)(dict(img=image, gaze_map=empty))['img'].all()
+    counts = {step: (views, fell, none) for step, (views, _, fell, none) in tally.drain().items()}
+    assert counts == {'FocusCrop': (2, 1, 1), 'FocusCutout': (2, 1, 1), 'FocusMask': (1, 0, 1)}
+
+
+@pytest.mark.parametrize('dtype', [np.uint8, np.uint16, np.float32, np.float64])
+@pytest.mark.parametrize('shape', [(50, 70), (50, 70, 1), (70, 50, 3), (1, 9, 3), (2, 1, 1)])
+def test_any_shape_and_type_comes_back_alike_and_the_input_is_untouched(shape, dtype):
+    image = np.full(shape, 100, dtype)
+    gaze = make_map('huge', (20, 20), np.random.default_rng(0))
+    steps = {
+        'FocusCrop': dict(scale=(24, 16), min_zoom=0.6),
+        'FocusCutout': dict(fill=7),
+        'FocusMask': dict(prob=1.0),
+        'FocusViews': dict(scale=(24, 16), mask=dict(prob=1.0)),
+    }
+    for kind, settings in steps.items():
+        out = build(kind, **settings)(dict(img=image, gaze_map=gaze))['img']
+        for view in out if isinstance(out, list) else [out]:
+            size = (16, 24) if 'scale' in settings else shape[:2]
+            assert view.dtype == dtype and view.shape == size + shape[2:]
+        assert (image == 100).all()
+
+
+def test_unguided_zoom_below_one_pads():
+    settings = dict(guided=False, crop=dict(min_zoom=0.6, max_zoom=0.6), degrees=0, cutout=None)
+    for view in build('FocusViews', scale=100, **settings)(dict(img=np.full((60, 60), 90, np.uint8)))['img']:
+        assert (view > 0).mean() == pytest.approx(0.36, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ('kind', 'settings', 'named'),
+    [
+        ('FocusCrop', dict(keep=80), 'keep'),
+        ('FocusCrop', dict(max_zoom=0.5), 'max_zoom'),
+        ('FocusCutout', dict(size=(50, 10)), 'size'),
+        ('FocusMask', dict(ratio=-1), 'ratio'),
+        ('FocusViews', dict(crop=dict(zoom=2)), 'max_zoom'),
+        ('FocusViews', dict(measure='iou'), 'region'),
+    ],
+)
+def test_bad_settings_are_named(kind, settings, named):
+    with pytest.raises(FocusError, match=named):
+        build(kind, **settings)
+
+
+@pytest.mark.parametrize('channels', [1, 3])
+def test_both_renderers_agree_on_images_of_mixed_sizes(channels):
+    from focus_plugin.ops.render import render_view
+    from focus_plugin.ops.render_batch import render_batch, stack_plans
+
+    rng = np.random.default_rng(0)
+    np.random.seed(0)
+    step = build('FocusViews', scale=(64, 48), num_views=3, cutout=dict(size=(8, 24)))
+    planned = []
+    for shape in [*SHAPES, (20, 31)]:
+        image = cv2.blur(rng.integers(0, 256, (*shape, channels), np.uint8), (3, 3))
+        sample = dict(img=image.reshape(*shape, -1), gaze_map=make_map('predicted', shape, rng))
+        planned.append(step.plan(sample))
+    drawn = np.stack(render_batch(stack_plans(planned)), axis=1).transpose(0, 1, 3, 4, 2)
+    plain = [[render_view(source, plan, size) for plan in plans] for source, plans, size in planned]
+    difference = np.abs(drawn - np.array(plain))
+    assert difference.mean() < 0.3 and difference.max() < 6
