@@ -21,6 +21,7 @@ from .files import PathLike
 MAX_BYTES = 4 * 2**30
 HEAD_BYTES = 2**20
 HEADER_WITHIN_LINES = 100
+SEPARATORS = '\t;,|'
 ENCODINGS = ['utf_8', 'utf_16', 'utf_16_le', 'cp1252']
 WORKBOOK_SIGNATURES = (b'PK\x03\x04', b'\xd0\xcf\x11\xe0')
 MISSING = ('', '.', 'nan', 'na', 'n/a', 'null', 'none')
@@ -38,7 +39,9 @@ class Header:
 
 def column_name(text: str) -> str:
     """Spell a name one way: 'Duration (ms)' and 'DURATION_MS' both give 'duration_ms'."""
-    return re.sub(r'[\W_]+', '_', unicodedata.normalize('NFKC', text).lower()).strip('_')
+    words = re.findall(r'[^\W_]+', unicodedata.normalize('NFKC', text).lower())
+    # EyeLink's reports have both TRIAL_INDEX and Trial_Index_.
+    return '_'.join(words) + ('_' if text.rstrip().endswith('_') else '')
 
 
 @contextmanager
@@ -78,8 +81,10 @@ def first_lines(path: PathLike) -> list[str]:
 def find_header(lines: Sequence[str], is_header: IsHeader) -> Header | None:
     """Find the first line that `is_header` accepts, and the separator that makes it so."""
     # Spaces come last, because they also split a title into words that may look like names.
-    for separators in ('\t;,|', ' '):
+    for separators in (SEPARATORS, ' '):
         for number, line in enumerate(lines, 1):
+            if separators == ' ' and any(mark in line for mark in SEPARATORS):
+                continue
             splits = [Header(_split_names(line, mark), mark, number) for mark in separators]
             if accepted := [split for split in splits if split.names and is_header(split.names)]:
                 return max(accepted, key=lambda split: len(split.names))

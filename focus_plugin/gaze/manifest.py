@@ -1,0 +1,88 @@
+"""What a map folder says about itself, beside its maps."""
+
+import json
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import FocusError
+from ..files import PathLike, write_aside, write_text
+from .maps import map_path, map_paths
+
+FORMAT = 1
+MANIFEST = 'maps.json'
+FIXATIONS = 'fixations.npz'
+REPORT = 'report.html'
+
+
+def write_manifest(folder: PathLike, source: str, recorded: list[str], **details: Any) -> None:
+    """Say whether the maps are 'recorded' or 'predicted', and which hold recorded gaze."""
+    manifest = dict(format=FORMAT, source=source, **details, recorded=recorded)
+    write_text(Path(folder, MANIFEST), json.dumps(manifest, indent=1))
+
+
+def read_manifest(folder: PathLike) -> dict[str, Any] | None:
+    """The folder's manifest, or None for maps from another tool."""
+    path = Path(folder, MANIFEST)
+    if not path.is_file():
+        return None
+    try:
+        manifest = json.loads(path.read_bytes())
+        version, _, _ = manifest['format'], manifest['source'], list(manifest['recorded'])
+    except (ValueError, KeyError, TypeError) as error:
+        raise FocusError(f'{path} is damaged. Make the maps again in a new folder.') from error
+    if version != FORMAT:
+        raise FocusError(f'{path} has format {version}, not {FORMAT}. Update focus_plugin.')
+    return manifest
+
+
+def write_fixations(folder: PathLike, fixations: Mapping[str, np.ndarray]) -> None:
+    """Store (x, y) fractions of the image, by the relative path of their map."""
+    with write_aside(Path(folder, FIXATIONS)) as aside, open(aside, 'wb') as file:
+        np.savez(
+            file,
+            maps=np.array(list(fixations)),
+            counts=[len(points) for points in fixations.values()],
+            points=np.concatenate(list(fixations.values()), dtype=np.float32),
+        )
+
+
+def read_fixations(folder: PathLike) -> dict[str, np.ndarray]:
+    """What `write_fixations` stored, or nothing for maps from another tool."""
+    path = Path(folder, FIXATIONS)
+    if not path.is_file():
+        return {}
+    try:
+        with open(path, 'rb') as file, np.load(file) as stored:
+            points = np.split(stored['points'], np.cumsum(stored['counts'])[:-1])
+            return dict(zip(stored['maps'].tolist(), points, strict=True))
+    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise FocusError(f'{path} is damaged. Import the gaze again.') from error
+
+
+def check_apart(out: PathLike, images: PathLike) -> None:
+    """Refuse a map folder whose PNG files would pass for images, or overwrite them."""
+    maps, root = Path(out).resolve(), Path(images).resolve()
+    if maps.is_relative_to(root) or root.is_relative_to(maps):
+        raise FocusError(
+            f'{out} overlaps the image folder {images}, so maps would be taken for images. '
+            'Choose an --out beside it.'
+        )
+
+
+def recorded_maps(folder: PathLike, images: Sequence[str], root: PathLike) -> dict[str, Path]:
+    """The file of each image under `root` that has recorded gaze. Predicted maps do not count."""
+    manifest = read_manifest(folder)
+    is_mixed = manifest is not None and manifest['source'] == 'predicted'
+    listed = {Path(folder, name) for name in manifest['recorded']} if manifest else set()
+    files = {image: map_path(folder, image) for image in images}
+    found = [i for i, file in files.items() if file.is_file() and (file in listed or not is_mixed)]
+    if not found:
+        raise FocusError(
+            f'{folder} has no recorded map for any image in {root}. Give the folder of images '
+            'that `focus gaze import` was given, and the folder that it wrote.'
+        )
+    return dict(zip(found, map_paths(folder, found), strict=True))
