@@ -1,5 +1,243 @@
+"""`focus gaze import`, `template`, `predict` and `score`."""
+
 import argparse
+import dataclasses
+import re
+from pathlib import Path
+
+from ..errors import FocusError, some_of
+from ..gaze import options as known
 
 
 def add_commands(commands: 'argparse._SubParsersAction[argparse.ArgumentParser]') -> None:
-    pass
+    gaze = commands.add_parser('gaze', help='make and judge gaze maps')
+    steps = gaze.add_subparsers(title='commands', metavar='COMMAND', required=True)
+    for name, add_arguments, run, purpose in [
+        ('import', _import_arguments, _import, 'turn eye-tracker exports into a map folder'),
+        ('template', _template_arguments, _template, 'draw one map for every image'),
+        ('predict', _predict_arguments, _predict, 'predict a map for every image'),
+        ('score', _score_arguments, _score, 'compare map folders with recorded gaze'),
+    ]:
+        parser = steps.add_parser(name, help=purpose, description=f'{purpose.capitalize()}.')
+        add_arguments(parser)
+        parser.set_defaults(run=run)
+
+
+def _numbers(text: str, count: int, example: str) -> tuple[float, ...]:
+    cells = re.split(r'\s*[x,\N{MULTIPLICATION SIGN}]\s*', text.strip().lower())
+    if len(cells) != count or not all(re.fullmatch(r'-?\d+(\.\d*)?', cell) for cell in cells):
+        raise argparse.ArgumentTypeError(f'write it as {example}')
+    return tuple(map(float, cells))
+
+
+def _screen(text: str) -> tuple[float, ...]:
+    return _numbers(text, 2, '1920x1080')
+
+
+def _placement(text: str) -> str | tuple[float, ...]:
+    name = text.replace('center', 'centre')
+    return (
+        name
+        if name in known.PLACEMENTS
+        else _numbers(text, 4, 'fit, centre, stretch or 560,140,800,800')
+    )
+
+
+def _role_and_name(text: str) -> tuple[str, str]:
+    role, _, name = text.partition('=')
+    if not name:
+        raise argparse.ArgumentTypeError('write it as image=page_name')
+    return role, name
+
+
+def _import_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('files', nargs='+', metavar='FILE', help='exports, in any mix of formats')
+    parser.add_argument('--images', required=True, metavar='DIR', help='the images that were shown')
+    parser.add_argument('--out', required=True, metavar='DIR', help='the map folder to write')
+    parser.add_argument(
+        '--replace', action='store_true', help="discard an earlier import's other maps"
+    )
+
+    add = parser.add_argument_group('reading the files').add_argument
+    add(
+        '--format', choices=known.FORMAT_NAMES, metavar='NAME', help='skip recognition: %(choices)s'
+    )
+    add(
+        '--column',
+        dest='columns',
+        action='append',
+        default=[],
+        type=_role_and_name,
+        metavar='ROLE=NAME',
+        help=f'the column that holds one of {", ".join(known.COLUMN_ROLES)}',
+    )
+    add(
+        '--coordinates',
+        choices=known.COORDINATES,
+        metavar='UNIT',
+        help='of a plain table: %(choices)s (default: the first)',
+    )
+    add(
+        '--reader',
+        metavar='NAME',
+        help="one reader for all the files (default: a column, else each file's name)",
+    )
+    add('--image', metavar='NAME', help='the image, for files that name none')
+    add('--image-table', metavar='FILE', help='a table of image, and file or trial')
+    add(
+        '--skip-unknown-images',
+        action='store_true',
+        help='leave out gaze on images that are not in --images',
+    )
+
+    add = parser.add_argument_group('the display, where a file does not give it').add_argument
+    add('--screen', type=_screen, metavar='WxH', help="the screen's size in pixels")
+    add(
+        '--placement',
+        type=_placement,
+        metavar='HOW',
+        help='fit, centre (at its own size), stretch, or LEFT,TOP,WIDTH,HEIGHT in pixels',
+    )
+    add(
+        '--shown-height',
+        type=float,
+        metavar='PIXELS',
+        help='the height at which MicEye showed the images',
+    )
+
+    add = parser.add_argument_group('raw samples').add_argument
+    add(
+        '--filter', choices=known.FILTERS, help='auto: steps for MicEye, ivt for samples with times'
+    )
+    add(
+        '--velocity',
+        type=float,
+        help=f'I-VT limit in image heights a second (default: {known.ImportOptions.velocity})',
+    )
+    add(
+        '--dispersion',
+        type=float,
+        help=f'I-DT limit in image heights (default: {known.ImportOptions.dispersion})',
+    )
+
+    maps = parser.add_argument_group('the maps')
+    add = maps.add_mutually_exclusive_group().add_argument
+    add(
+        '--sigma',
+        type=float,
+        metavar='SHARE',
+        help=f"the Gaussian's sigma over the image's height (default: {known.PAPER_SIGMA})",
+    )
+    add('--sigma-degrees', type=float, metavar='DEGREES', help='sigma as a visual angle')
+    add = maps.add_argument
+    add('--distance-cm', type=float, metavar='CM', help='from the eyes to the screen')
+    add('--image-height-cm', type=float, metavar='CM', help='of the image as shown')
+    add(
+        '--screen-height-cm', type=float, metavar='CM', help="of the screen, instead of the image's"
+    )
+    add(
+        '--weight',
+        choices=known.WEIGHTS,
+        help='count each reader equally (default), or by viewing time',
+    )
+    add(
+        '--map-size',
+        type=int,
+        metavar='PIXELS',
+        help=f"a map's longest side at most (default: {known.ImportOptions.map_size})",
+    )
+
+
+def _import(args: argparse.Namespace) -> None:
+    from ..gaze.importing import import_gaze
+    from ..gaze.manifest import REPORT
+    from ..gaze.readings import Fate
+    from ..reports.gaze_import import doubts, write_import_report
+
+    given = {
+        field.name: getattr(args, field.name) for field in dataclasses.fields(known.ImportOptions)
+    }
+    given['columns'] = dict(args.columns)
+    options = known.ImportOptions(
+        **{name: value for name, value in given.items() if value is not None}
+    )
+    result = import_gaze(args.files, args.images, args.out, options, write_import_report)
+    recording = result.recording
+    dropped = recording.describe_dropped() or 'none'
+    print(f'Wrote maps for {len(result.maps)} of {len(recording.images)} images to {args.out}.')
+    print(
+        f'Rows kept: {recording.count(Fate.KEPT)}. Dropped: {dropped}.'
+    )
+    if unused := [file.path for file in recording.files if not file.counts[Fate.KEPT]]:
+        print(f'No gaze was kept from {some_of(unused)}.')
+    if doubted := doubts(result):
+        print(f'Readings that look miscalibrated: {len(doubted)}.')
+    print(f'Report: {Path(args.out, REPORT)}')
+
+
+def _template_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('name', help='knee (the joint line) or centre')
+    parser.add_argument('--out', required=True, metavar='FILE', help='the PNG file to write')
+    parser.add_argument(
+        '--size', type=int, default=224, metavar='PIXELS', help='its side (default: %(default)s)'
+    )
+
+
+def _template(args: argparse.Namespace) -> None:
+    from ..gaze.maps import write_map
+    from ..gaze.template import draw_template
+
+    if not args.out.lower().endswith('.png'):
+        raise FocusError(f'{args.out} is not the name of a PNG file. End --out with .png.')
+    if not 16 <= args.size <= known.MAX_MAP_SIZE:
+        raise FocusError(f'--size goes from 16 to {known.MAX_MAP_SIZE}, not {args.size}.')
+    write_map(args.out, draw_template(args.name, args.size))
+    print(f'Wrote {args.out}. It is a drawn template, not recorded gaze. Pass it as --gaze-root.')
+
+
+def _predict_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add('checkpoint', help='of a trained GazePredictor')
+    add('--images', required=True, metavar='DIR', help='the images, at any depth')
+    add('--out', required=True, metavar='DIR', help='the map folder to write or continue')
+    add(
+        '--recorded',
+        metavar='DIR',
+        help='a folder of recorded maps, copied in place of predictions',
+    )
+    add('--batch-size', type=int, metavar='N', help='default: 64 on a GPU, 4 on a CPU')
+
+
+def _predict(args: argparse.Namespace) -> None:
+    from ..engine.gaze_prediction import predict_maps
+
+    done = predict_maps(args.checkpoint, args.images, args.out, args.recorded, args.batch_size)
+    print(
+        f'Maps in {args.out}: {done.predicted} predicted now, {done.earlier} predicted earlier, '
+        f'{done.recorded} recorded.'
+    )
+
+
+def _score_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add('maps', nargs='*', metavar='MAPS', help='map folders from any tool, or single maps')
+    add('--recorded', required=True, metavar='DIR', help='the folder of recorded maps')
+    add('--images', required=True, metavar='DIR', help='the images that the folders mirror')
+    add('--only', metavar='SUBFOLDER', help='score just these images, such as test')
+    add(
+        '--stretch',
+        action='store_true',
+        help="accept maps of another aspect ratio than their image's",
+    )
+    add('--out', metavar='DIR', help='write scores.json and comparison.png here')
+
+
+def _score(args: argparse.Namespace) -> None:
+    from ..evaluation.saliency_scoring import score_folders
+    from ..reports.gaze_scores import format_scores, write_scores
+
+    scores = score_folders(args.maps, args.recorded, args.images, args.only, stretch=args.stretch)
+    print(format_scores(scores))
+    if args.out:
+        write_scores(scores, args.out)
+        print(f'Wrote scores.json and comparison.png to {args.out}.')
