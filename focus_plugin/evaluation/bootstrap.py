@@ -12,7 +12,7 @@ from scipy import sparse
 RESAMPLES = 1000
 
 
-def patient_weights(patients: Sequence[str]) -> np.ndarray:
+def patient_weights(patients: Sequence[int]) -> np.ndarray:
     """Draw patients with replacement: images x resamples, how often each image is drawn.
 
     The draws depend on the patients alone, so two runs on one split are paired.

@@ -56,7 +56,7 @@ def test_a_resample_scores_as_scikit_learn_scores_the_repeated_images(grades):
     labels = rng.integers(len(grades) - 1, size=40)
     labels[0] = len(grades) - 1  # so rare that some resamples lack it
     probabilities = rng.dirichlet(np.ones(len(grades)), size=40).round(1)  # with ties
-    weights = patient_weights([str(i // 2) for i in range(40)])[:, :12]
+    weights = patient_weights([i // 2 for i in range(40)])[:, :12]
     assert (weights[0] == 0).any() and (weights[0] > 0).any()
     fast = weighted_scores(labels, probabilities, grades, weights)
     for column in range(12):
@@ -77,7 +77,7 @@ def test_auc_is_scikit_learns_one_against_the_rest():
 def test_interval_is_as_wide_as_the_number_of_patients_says(images_a_patient):
     patients = np.repeat(np.arange(400), images_a_patient)
     probabilities = np.eye(2)[patients % 2]
-    weights = patient_weights(patients.astype(str))
+    weights = patient_weights(patients)
     draws = weighted_scores(np.zeros_like(patients), probabilities, None, weights)['accuracy']
     half_width = 196 * np.sqrt(0.25 / 400)
     assert interval(draws[None]) == pytest.approx((50 - half_width, 50 + half_width), abs=0.6)

@@ -1,0 +1,7 @@
+_base_ = ['_grm.py']
+
+arms = {
+    f'{network}_{method}': dict(finetune=f'grm/{network}_oct', finetune_options=options)
+    for network in _base_._networks
+    for method, options in _base_._methods.items()
+}

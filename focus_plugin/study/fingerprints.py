@@ -1,0 +1,61 @@
+"""Digests of all that decides a run's result, the same wherever its files lie."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from xxhash import xxh3_64, xxh3_64_hexdigest
+
+from ..errors import FocusError
+from ..gaze.maps import NO_GAZE_MEND
+
+# Where things are, which the data's own digest stands for, and how fast a run goes.
+_IGNORED = frozenset(
+    {
+        *('work_dir', 'data_root', 'img_root', 'ann_file', 'subset', 'resume', 'log_level'),
+        *('num_workers', 'persistent_workers', 'pin_memory', 'prefetch_factor', 'logger'),
+        *('test_dataloader', 'test_evaluator', 'test_cfg'),
+    }
+)
+_FILES = frozenset({'gaze_root', 'checkpoint', 'load_from'})
+
+
+def digest(*parts: Any) -> str:
+    text = json.dumps(parts, sort_keys=True, default=repr)
+    return xxh3_64_hexdigest(text.encode())[:10]
+
+
+class Fingerprints:
+    def __init__(self) -> None:
+        self._files: dict[str, str] = {}
+
+    def of_config(self, settings: Any) -> Any:
+        """The settings, with the content of each file in place of its path."""
+        if isinstance(settings, list | tuple):
+            return [self.of_config(item) for item in settings]
+        if not isinstance(settings, dict):
+            return settings
+        return {
+            str(key): self.of_file(value, key)
+            if key in _FILES and isinstance(value, str)
+            else self.of_config(value)
+            for key, value in settings.items()
+            if key not in _IGNORED
+        }
+
+    def of_file(self, name: str, key: str = 'checkpoint') -> str:
+        """A file's or a map folder's content. A hub name stands for itself."""
+        if '://' in name or not name:
+            return name
+        if name not in self._files:
+            root = Path(name).expanduser()
+            if not root.exists():
+                mend = NO_GAZE_MEND if key == 'gaze_root' else 'Check the path.'
+                raise FocusError(f'{name}, the {key} of an arm, does not exist. {mend}')
+            content = xxh3_64()
+            for file in [root] if root.is_file() else sorted(root.rglob('*.png')):
+                inside = file.relative_to(root).as_posix()
+                if not inside.startswith(('val/', 'test/')):
+                    content.update(ascii(inside).encode() + file.read_bytes())
+            self._files[name] = content.hexdigest()
+        return self._files[name]

@@ -1,0 +1,110 @@
+"""One piece of a study's work, and its state, which lives in its folder."""
+
+import errno
+import fcntl
+import json
+import time
+import traceback
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from ..errors import FocusError
+from ..files import write_text
+
+DONE_FILE = 'done.json'
+ERROR_FILE = 'error.txt'
+
+
+@dataclass(eq=False)
+class Run:
+    """The folder's name ends in a digest of all that decides the result.
+
+    So a changed run gets a new folder, and no result is ever overwritten.
+    """
+
+    title: str
+    folder: Path
+    # Takes the folder and the checkpoint of `needs`. A training task returns its own checkpoint.
+    task: Callable[[Path, Path | None], Path | None] | None = None
+    needs: 'Run | None' = None
+
+    @property
+    def log(self) -> Path:
+        return self.folder / 'output.log'
+
+    def is_finished(self) -> bool:
+        return (self.folder / DONE_FILE).is_file()
+
+    def checkpoint(self) -> Path | None:
+        """What a finished training run left, if that is still there."""
+        if not self.is_finished():
+            return None
+        name = self._record()['checkpoint']
+        return self.folder / name if name and (self.folder / name).is_file() else None
+
+    def seconds(self) -> float:
+        return self._record()['seconds']
+
+    def _record(self) -> dict[str, Any]:
+        return json.loads((self.folder / DONE_FILE).read_text())
+
+    def error(self) -> str:
+        path = self.folder / ERROR_FILE
+        return path.read_text(encoding='utf-8') if path.is_file() else ''
+
+    def record_error(self, message: str) -> None:
+        write_text(self.folder / ERROR_FILE, message)
+
+    def reset(self) -> None:
+        for name in (DONE_FILE, ERROR_FILE):
+            (self.folder / name).unlink(missing_ok=True)
+
+    def perform(self) -> None:
+        """Do the work. A failure is recorded, not raised."""
+        assert self.task is not None
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with (self.folder / '.lock').open('w') as lock:
+            _wait_for(lock)
+            if self.is_finished():
+                return
+            started = time.monotonic()
+            try:
+                source = self.needs.checkpoint() if self.needs else None
+                if self.needs and not source:
+                    raise FocusError(f'It needs "{self.needs.title}", which did not finish.')
+                checkpoint = self.task(self.folder, source)
+            except Exception as error:
+                traceback.print_exc()
+                kind = '' if isinstance(error, FocusError) else f'{type(error).__name__}: '
+                self.record_error(kind + str(error).rpartition('FocusError: ')[2].strip())
+                return
+            seconds = round(time.monotonic() - started, 1)
+            done = dict(checkpoint=checkpoint and checkpoint.name, seconds=seconds)
+            write_text(self.folder / DONE_FILE, json.dumps(done))
+
+
+def _wait_for(lock: IO[str]) -> None:
+    """Let a job of an earlier study, which may still be running, finish first."""
+    try:
+        fcntl.lockf(lock, fcntl.LOCK_EX)
+    except OSError as error:
+        # Some cluster file systems have no locks.
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+
+
+def still_to_do(wanted: Iterable[Run]) -> list[Run]:
+    """The unfinished runs, each after the training that it lacks."""
+    runs: dict[Path, Run] = {}
+
+    def add(run: Run) -> None:
+        if run.needs and not run.needs.checkpoint():
+            add(run.needs)
+        runs.setdefault(run.folder, run)
+
+    for run in wanted:
+        if not run.is_finished():
+            add(run)
+    return list(runs.values())

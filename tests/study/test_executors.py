@@ -1,0 +1,81 @@
+"""The tasks here are shell commands, so that no process needs to import torch."""
+
+import os
+
+import pytest
+
+from focus_plugin.errors import FocusError
+from focus_plugin.study import slurm
+from focus_plugin.study.runs import Run
+from focus_plugin.study.slurm import run_on_slurm
+from focus_plugin.study.workers import run_locally
+
+
+def shell(folder, name, command, needs=None):
+    """A run that executes `command` in `folder` and leaves a checkpoint."""
+    code = (
+        'lambda folder, source: [__import__("subprocess").run(command, shell=True, check=True, '
+        'cwd=folder.parent), (folder / "made").touch(), folder / "made"][-1]'
+    )
+    return Run(name, folder / name, Evaluated(code, dict(command=command)), needs)
+
+
+class Evaluated:
+    """A function that another process can unpickle without importing this file."""
+
+    def __init__(self, code, names):
+        self.arguments = code, names
+
+    def __reduce__(self):
+        return eval, self.arguments
+
+
+def test_workers_run_at_once_keep_the_order_and_outlive_a_crash(tmp_path):
+    meet = 'touch {0}; for i in $(seq 300); do test -e {1} && exit; sleep 0.1; done; exit 1'
+    first = shell(tmp_path, 'first', meet.format('a', 'b'))
+    second = shell(tmp_path, 'second', meet.format('b', 'a'))
+    after = shell(tmp_path, 'after', 'test -e first/made && echo hello', first)
+    crash = shell(tmp_path, 'crash', 'kill -9 $PPID')
+    orphan = shell(tmp_path, 'orphan', 'true', crash)
+    last = shell(tmp_path, 'last', 'true')
+    ended = list(run_locally([first, after, second, crash, orphan, last], jobs=2))
+    assert len(ended) == 6
+    assert {run.title for run in ended if run.is_finished()} == {'first', 'second', 'after', 'last'}
+    assert 'code -9' in crash.error() and 'It needs "crash"' in orphan.error()
+    assert after.log.read_text() == 'hello\n'
+
+
+def test_submitit_runs_the_jobs_and_reports_a_failed_one(tmp_path):
+    runs = [shell(tmp_path, 'good', 'true'), shell(tmp_path, 'bad', 'exit 3')]
+    ended = list(run_on_slurm(runs, tmp_path / 'jobs', dict(gpus_per_node=0), cluster='local'))
+    assert {run.title: run.is_finished() for run in ended} == {'good': True, 'bad': False}
+    assert 'exit status 3' in runs[1].error()
+
+
+def test_slurm_gets_the_options_and_the_order(tmp_path, monkeypatch):
+    """A stand-in `sbatch` starts each script at once, and ignores its dependency."""
+    scripts = dict(
+        sbatch='echo >> ids; id=$(wc -l < ids); cp "$1" job$id.sh; '
+        'SLURM_JOB_ID=$id SLURM_NTASKS=1 bash "$1" >/dev/null 2>&1 & echo Submitted batch job $id',
+        srun='while [ "${1#-}" != "$1" ]; do [ "$1" = --unbuffered ] || shift; shift; done; '
+        'exec "$@"',
+        sacct='echo "JobID|State"',
+        squeue='echo 1; echo 2; echo 3',
+    )
+    for name, script in scripts.items():
+        (tmp_path / name).write_text(f'#!/bin/sh\n{script}\n')
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv('PATH', f'{tmp_path}:{os.environ["PATH"]}')
+    monkeypatch.chdir(tmp_path)
+    first = shell(tmp_path, 'first', 'true')
+    runs = [first, shell(tmp_path, 'after', 'true', first), shell(tmp_path, 'free', 'true')]
+    runs.append(shell(tmp_path, 'killed', 'kill -9 $PPID'))
+    monkeypatch.setattr(slurm, '_SECONDS_BETWEEN_QUERIES', 1)
+    ended = list(run_on_slurm(runs, tmp_path / 'jobs', dict(slurm_partition='gpu')))
+    assert len(ended) == 4 and first.is_finished() and runs[2].is_finished()
+    assert 'Its job stopped' in runs[3].error()
+    jobs = [(tmp_path / f'job{number}.sh').read_text() for number in (1, 2, 3)]
+    assert all('--partition=gpu' in job for job in jobs)
+    assert ['--dependency=afterany:1' in job for job in jobs] == [False, True, False]
+    with pytest.raises(FocusError, match='could not be submitted'):
+        list(run_on_slurm(runs, tmp_path / 'jobs', dict(no_such_option=1)))

@@ -1,0 +1,204 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from focus_plugin.cli import main
+from focus_plugin.evaluation.results import Results
+from focus_plugin.gaze.maps import write_map
+from focus_plugin.study import workers
+from tests import tiny
+from tests.study_support import FINETUNE, PRETRAIN
+
+STUDY = f"""
+description = '<b>Tiny</b>'
+seeds = [0]
+fractions = [0.5, 1.0]
+finetune_fractions = [0.5]
+patient_pattern = r'\\d+'
+options = {PRETRAIN}
+finetune_options = {FINETUNE}
+arms = dict(
+    searched=dict(config='simclr_searched_knee'),
+    focus=dict(config='simclr_focus_knee', protocols=['probe', 'finetune']),
+    again=dict(pretrained='focus', fractions=[1.0]),
+)
+"""
+
+
+def study(*options):
+    roots = ['--data-root', 'images', '--gaze-root', 'maps']
+    return main(['study', 'tiny.py', '--out', 'out', *roots, *options])
+
+
+def in_this_process(runs, jobs):
+    for run in runs:
+        run.perform()
+        yield run
+
+
+@pytest.fixture(scope='module')
+def tuned(knees, tmp_path_factory):
+    """A study that has been run on validation only, with a test image that cannot be read."""
+    root = tmp_path_factory.mktemp('study') / 'tuned'
+    shutil.copytree(knees, root)
+    (root / 'tiny.py').write_text(STUDY)
+    (root / 'images/test/0/broken_0.png').touch()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(root)
+        patch.setattr(workers, 'run_locally', in_this_process)
+        assert study('--val-only') == 0
+    (root / 'images/test/0/broken_0.png').unlink()
+    return root
+
+
+@pytest.fixture
+def moved(tuned, tmp_path, monkeypatch):
+    shutil.copytree(tuned, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(workers, 'run_locally', in_this_process)
+    return tmp_path
+
+
+def plan(capsys, *options):
+    capsys.readouterr()
+    assert study('--dry-run', '--val-only', *options) == 0
+    lines = [line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines()[:-1]]
+    return {title: state for state, title in lines if state != 'finished'}
+
+
+def checkpoints():
+    return {path: path.stat().st_mtime_ns for path in Path('out').rglob('*.pth')}
+
+
+def test_finished_runs_are_skipped_also_after_a_move(moved, capsys):
+    assert plan(capsys) == {}
+    assert plan(capsys, '--cfg-options', 'train_dataloader.num_workers=3') == {}
+    assert plan(capsys, '--arms', 'se*', '--seeds', '0', '1') == {
+        'searched, seed 1: pretrain': 'new',
+        'searched, seed 1: probe': 'new',
+    }
+
+
+def test_changed_options_maps_and_images_rerun_what_they_reach(moved, capsys):
+    assert plan(capsys, '--finetune-options', 'train_cfg.max_epochs=2') == {
+        'focus, seed 0: finetune 50%': 'changed',
+        'focus, seed 0: score 50%': 'changed',
+    }
+    write_map('maps/train/0/phantom00000.png', np.eye(48))
+    assert {title.split(',')[0] for title in plan(capsys)} == {'focus', 'again'}
+    Path('images/train/0/phantom00000.png').unlink()
+    assert 'searched, seed 0: pretrain' in plan(capsys)
+
+
+def test_test_scores_are_added_without_training_and_are_those_of_focus_test(moved):
+    assert set(pd.read_csv('out/scores.csv')['split']) == {'val'}
+    before = checkpoints()
+    assert study('--arms', 'focus', 'again') == 0
+    assert checkpoints() == before
+    scores = pd.read_csv('out/scores.csv')
+    assert set(scores.query('split == "test"')['arm']) == {'focus', 'again'}
+    assert 'searched' in set(scores['arm'])
+
+    from focus_plugin.engine.launch import build_runner, load_config
+
+    config = load_config('finetune_knee', 'images', None, 'tested', FINETUNE)
+    config.load_from = str(next(Path('out').rglob('best_*.pth')))
+    config.model.backbone.init_cfg = None
+    tested = build_runner(config).test()
+    ours = scores.query('split == "test" and protocol == "finetune"')
+    for metric, value in zip(ours['metric'], ours['mean'], strict=True):
+        assert value == pytest.approx(tested[f'ordinal/{metric}'], abs=1e-3)
+
+
+def test_fine_tuning_starts_from_the_arm_and_uses_the_probes_labels(moved):
+    from focus_plugin.compat.checkpoint_loading import read_checkpoint
+
+    folder = moved / 'out/runs/focus/seed0'
+    meta = read_checkpoint(next(folder.glob('finetune-*/best_*.pth')))['meta']
+    subset = json.loads(next(folder.glob('probe-*/subsets/0.5_seed0.json')).read_text())
+    assert sorted(meta['focus']['images']) == sorted(subset) and len(subset) == 10
+    assert next(folder.glob('pretrain-*')).name in meta['cfg']
+
+
+def test_the_report_is_rebuilt_from_small_files_alone(moved):
+    tables = Path('out/tables.md').read_text()
+    keep = ('study.json', 'done.json', 'predictions.npz')
+    for path in list(moved.rglob('*')):
+        if path.is_file() and path.name not in keep:
+            path.unlink()
+    assert main(['study', '--report-only', '--out', 'out']) == 0
+    assert Path('out/tables.md').read_text() == tables
+    assert '&lt;b&gt;Tiny' in Path('out/report.html').read_text()
+    same_backbone = pd.read_csv('out/differences.csv').query('arm == "again" and minus == "focus"')
+    assert len(same_backbone) == 5 and not same_backbone[['mean', 'low', 'high']].any(axis=None)
+
+
+def test_a_failed_run_is_reported_and_the_others_go_on(moved, capsys):
+    broken = (
+        "arms['broken'] = dict(config='simclr_searched_knee', options={'model.neck.type': 'No'})"
+    )
+    Path('tiny.py').write_text(f'{STUDY}{broken}\narms["late"] = dict(pretrained="searched")')
+    assert study('--val-only') == 1
+    assert '2 runs failed' in capsys.readouterr().err
+    assert 'late' in set(pd.read_csv('out/scores.csv')['arm'])
+    assert 'broken, seed 0: probe. It needs' in Path('out/report.html').read_text()
+    assert set(plan(capsys).values()) == {'failed'}
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(moved):
+    options = ['--val-only', '--arms', 'searched', '--cfg-options', 'train_cfg.max_epochs=2']
+    assert study(*options) == 0
+    last = next(Path('out').rglob('epoch_2.pth'))
+    whole, first_saved = tiny.weights(last), last.with_name('epoch_1.pth').stat().st_mtime_ns
+    for path in [last, *Path('out/runs/searched').rglob('done.json')]:
+        path.unlink()
+    assert study(*options) == 0
+    assert tiny.same(tiny.weights(last), whole)
+    assert last.with_name('epoch_1.pth').stat().st_mtime_ns == first_saved
+
+
+def test_a_leak_stops_the_study_before_it_trains(moved, capsys):
+    shutil.rmtree('out')
+    Path('tiny.py').write_text(STUDY + "options['train_dataloader.dataset.split'] = ''")
+    assert study() == 1
+    assert '(val) = val/0/phantom00020.png (pre-training)' in capsys.readouterr().err
+    assert not os.path.exists('out')
+
+
+def test_a_real_worker_gives_the_same_predictions(moved, monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.chdir(moved)
+    folder = next(moved.glob('out/runs/searched/seed0/probe-*'))
+    expected = Results.load(folder).fits[0].probabilities['val']
+    shutil.rmtree(folder.parent)
+    assert study('--val-only') == 0
+    np.testing.assert_allclose(
+        Results.load(folder).fits[0].probabilities['val'], expected, atol=1e-3
+    )
+    assert 'Validation split' in (folder / 'output.log').read_text()
+
+
+@pytest.mark.parametrize(
+    'line, message',
+    [
+        ('fraction = [0.1]', 'fraction is no setting'),
+        ('seeds = 3', 'write seeds as a list'),
+        ('fractions = [10]', 'Write 0.1 for 10%'),
+        ("arms['../up'] = dict(weights='random')", 'a name of letters'),
+        ("arms['x'] = dict()", 'a probe needs'),
+        ("arms['x'] = dict(pretrained='nobody')", 'must name an arm'),
+        ("arms['x'] = dict(weights='absent.pth')", 'absent.pth'),
+        ("compare = [('focus', 'nobody')]", 'has no arm nobody'),
+        ("finetune_options['ResNet.depth'] = 34", 'depth=18 in pre-training and 34'),
+        ('arms = (', 'cannot be read'),
+    ],
+)
+def test_mistakes_in_a_study_file_are_named(moved, capsys, line, message):
+    Path('tiny.py').write_text(STUDY + line)
+    assert study('--dry-run') == 1
+    assert message in capsys.readouterr().err
