@@ -56,15 +56,17 @@ def albumentations(gaze: np.ndarray) -> Arm:
         [
             A.RandomBrightnessContrast(0.4, 0.4, p=1),
             A.HorizontalFlip(),
-            A.Affine(scale=(1, 2), keep_ratio=True, rotate=(-30, 30), translate_percent=(-0.1, 0.1), p=1),
+            A.Affine(
+                scale=(1, 2), keep_ratio=True, rotate=(-30, 30), translate_percent=(-0.1, 0.1), p=1
+            ),
             A.CoarseDropout((1, 1), (32, 112), (32, 112), p=1),
         ]
     )
     return lambda image: [steps(image=image, mask=gaze) for _ in range(2)]
 
 
-def arms(gaze: np.ndarray) -> dict[str, tuple[int, Arm]]:
-    """Each arm with the number of channels that it gets."""
+def arms(gaze: np.ndarray) -> dict[str, tuple[str, Arm]]:
+    """Each arm with the kind of image that it gets."""
     template = gaze.copy()
     template.flags.writeable = False
     byol = Config.fromstring(STOCK_BYOL, '.py')
@@ -75,17 +77,23 @@ def arms(gaze: np.ndarray) -> dict[str, tuple[int, Arm]]:
     focus_lean = [FLIP, ROTATE, dict(type='FocusCrop'), JITTER, *FOCUS_STEPS]
     fused, unmasked = dict(type='FocusViews'), dict(type='FocusViews', mask=None)
     found = {
-        'stock BYOL views': (3, pipeline(byol.train_pipeline[1])),
-        'stock BYOL steps, crop and cutout': (3, pipeline(pairs(*cut_byol))),
-        'stock BYOL steps, three Focus steps': (3, pipeline(pairs(*focus_byol), gaze=gaze)),
-        "stock steps, the paper's recipe without gaze": (3, pipeline(pairs(lean))),
-        "stock steps, the paper's recipe, three Focus steps": (3, pipeline(pairs(focus_lean), gaze=gaze)),
+        'stock BYOL views': ('grey in BGR', pipeline(byol.train_pipeline[1])),
+        'stock BYOL steps, crop and cutout': ('grey in BGR', pipeline(pairs(*cut_byol))),
+        'stock BYOL steps, three Focus steps': (
+            'grey in BGR',
+            pipeline(pairs(*focus_byol), gaze=gaze),
+        ),
+        "stock steps, the paper's recipe without gaze": ('grey in BGR', pipeline(pairs(lean))),
+        "stock steps, the paper's recipe, three Focus steps": (
+            'grey in BGR',
+            pipeline(pairs(focus_lean), gaze=gaze),
+        ),
     }
-    for channels, name in ((3, 'colour'), (1, 'grey')):
-        found[f'albumentations, {name}'] = channels, albumentations(gaze)
-        found[f'FocusViews without the mask, {name}'] = channels, pipeline(unmasked, gaze=gaze)
-        found[f'FocusViews, a map each, {name}'] = channels, pipeline(fused, gaze=gaze)
-        found[f'FocusViews, one template, {name}'] = channels, pipeline(fused, gaze=template)
+    for name in ('colour', 'grey in BGR', 'grey'):
+        found[f'albumentations, {name}'] = name, albumentations(gaze)
+        found[f'FocusViews without the mask, {name}'] = name, pipeline(unmasked, gaze=gaze)
+        found[f'FocusViews, a map each, {name}'] = name, pipeline(fused, gaze=gaze)
+        found[f'FocusViews, one template, {name}'] = name, pipeline(fused, gaze=template)
     return found
 
 
@@ -102,15 +110,20 @@ def main() -> None:
 
     files = find_images(args.data_root)
     files = files[:: len(files) // args.images][: args.images]
-    images = {c: [resize(read_image(args.data_root / f, c), 224, 224) for f in files] for c in (1, 3)}
+    grey = [resize(read_image(args.data_root / file, 1), 224, 224) for file in files]
+    images = {
+        'grey': grey,
+        'grey in BGR': [image.repeat(3, axis=2) for image in grey],
+        'colour': [cv2.applyColorMap(image, cv2.COLORMAP_PINK) for image in grey],
+    }
     with tempfile.TemporaryDirectory() as folder:  # through a file, for a real map's 256 levels
         write_map(Path(folder, 'map.png'), draw_template('knee'))
         timed = arms(read_map(Path(folder, 'map.png')))
     rates: dict[str, list[float]] = {name: [] for name in timed}
     for _ in range(args.rounds):
-        for name, (channels, arm) in timed.items():
+        for name, (kind, arm) in timed.items():
             start = time.process_time()
-            for image in images[channels]:
+            for image in images[kind]:
                 arm(image)
             rates[name].append(len(files) / (time.process_time() - start))
     stock = statistics.median(rates['stock BYOL views'])

@@ -1,6 +1,5 @@
 """Doing the same to many files on every core."""
 
-
 import os
 import signal
 import threading

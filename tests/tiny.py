@@ -37,7 +37,9 @@ def words(settings):
 
 
 def config(name, knees, work_dir, more=None):
-    return load_config(name, knees / 'images', knees / 'maps', work_dir, options(name) | (more or {}))
+    return load_config(
+        name, knees / 'images', knees / 'maps', work_dir, options(name) | (more or {})
+    )
 
 
 def weights(path):

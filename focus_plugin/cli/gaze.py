@@ -165,9 +165,7 @@ def _import(args: argparse.Namespace) -> None:
     recording = result.recording
     dropped = recording.describe_dropped() or 'none'
     print(f'Wrote maps for {len(result.maps)} of {len(recording.images)} images to {args.out}.')
-    print(
-        f'Rows kept: {recording.count(Fate.KEPT)}. Dropped: {dropped}.'
-    )
+    print(f'Rows kept: {recording.count(Fate.KEPT)}. Dropped: {dropped}.')
     if unused := [file.path for file in recording.files if not file.counts[Fate.KEPT]]:
         print(f'No gaze was kept from {some_of(unused)}.')
     if doubted := doubts(result):

@@ -34,7 +34,9 @@ class AutoAmpOptimWrapper(AmpOptimWrapper):
             so except in float32 on a CPU, where it gains little.
     """
 
-    def __init__(self, dtype: str = 'auto', channels_last: bool | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, dtype: str = 'auto', channels_last: bool | None = None, **kwargs: Any
+    ) -> None:
         dtype = fastest_dtype() if dtype == 'auto' else dtype
         kwargs.setdefault('loss_scale', {'enabled': dtype == 'float16'})
         with warnings.catch_warnings(action='ignore', category=FutureWarning):

@@ -18,9 +18,8 @@ _USE_VIEWS_ONLY = (BYOL, MoCo, SimCLR, MoCoV3, SimSiam, BarlowTwins)
 def _preprocess(preprocessor: Any, stock: Any, data: Any, training: bool = False) -> Any:
     if not isinstance(data, PlannedBatch):
         return stock(data, training)
-    batch = PlannedBatch(*(part.to(preprocessor.device, non_blocking=True) for part in data))
     views = []
-    for view in render_batch(batch):
+    for view in render_batch(data.to(preprocessor.device)):
         if preprocessor._channel_conversion and view.shape[1] == 3:
             view = view.flip(1)
         view = (view - preprocessor.mean) / preprocessor.std  # widens grey to the mean's channels

@@ -75,8 +75,12 @@ class FastTrainingHook(Hook):
     def _repays(runner: Any, model: nn.Module, on_gpu: bool) -> bool:
         steps = runner.max_iters - runner.iter
         images = steps * (runner.train_dataloader.batch_size or 1)
-        # SyncBN talks to the other ranks in every layer, which cuts the graph to pieces.
-        whole = not any(isinstance(module, nn.SyncBatchNorm) for module in model.modules())
+        # SyncBN talks to the other ranks in every layer, which cuts the graph to pieces, and
+        # CUDA graphs would hold the memory that activation checkpointing is there to save.
+        whole = not any(
+            isinstance(module, nn.SyncBatchNorm) or getattr(module, 'with_cp', False)
+            for module in model.modules()
+        )
         long = steps >= _LONG_RUN_STEPS or images >= _LONG_RUN_IMAGES
         return on_gpu and whole and long and not runner.cfg.get('compile')
 

@@ -12,8 +12,9 @@ def _blob(x: np.ndarray, y: np.ndarray, x0: float, y0: float, sx: float, sy: flo
 
 
 def _knee(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The medial and lateral joint space of a frontal knee, cropped around the joint."""
-    return _blob(x, y, 0.32, 0.5, 0.12, 0.065) + _blob(x, y, 0.68, 0.5, 0.12, 0.065)
+    """The joint spaces and tibial spines, where the mean of the public knee crops has them."""
+    spaces = _blob(x, y, 0.25, 0.575, 0.085, 0.056) + _blob(x, y, 0.75, 0.575, 0.085, 0.056)
+    return spaces + 0.6 * _blob(x, y, 0.5, 0.52, 0.08, 0.056)
 
 
 def _centre(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """How much gaze lies in a rectangle, counted at full resolution."""
 
+from math import ceil
 from typing import Literal
 
 import cv2
@@ -32,6 +33,7 @@ class GazeWeights:
 
     def __init__(self, gaze: np.ndarray, measure: Measure = 'region', floor: float = 0.1) -> None:
         self.height, self.width = gaze.shape
+        self.measure = measure
         peak = peak_of(gaze)
         self.empty = peak <= 0
         if self.empty:
@@ -40,7 +42,7 @@ class GazeWeights:
             table = cv2.integral((gaze > floor * peak).view(np.uint8))
         else:
             table = cv2.integral(np.maximum(gaze, 0), sdepth=cv2.CV_64F)
-        self._up_to_column, self._up_to_row = table[-1], table[:, -1]
+        self._table, self._up_to_column, self._up_to_row = table, table[-1], table[:, -1]
         self.total = float(table[-1, -1])
         top = int(self._up_to_row.searchsorted(0, 'right')) - 1
         bottom = int(self._up_to_row.searchsorted(table[-1, -1]))
@@ -59,6 +61,24 @@ class GazeWeights:
             right, bottom = (int(s.searchsorted(needed)) for s in sums)
             self._cores[keep] = left, top, right, bottom
         return self._cores[keep]
+
+    def bounds(self, frame: Frame) -> tuple[float, float]:
+        """At least and at most what `touching` gives, from upright boxes, in a tenth of its time."""
+        a, b, c, d, e, f = frame
+        area = a * e - b * d
+        x, y = (e * (0.5 - c) - b * (0.5 - f)) / area, (a * (0.5 - f) - d * (0.5 - c)) / area
+        a, b, d, e = abs(a), abs(b), abs(d), abs(e)
+        across, down = (e + b) / abs(2 * area), (a + d) / abs(2 * area)
+        fits = 0.5 / max(a * across + b * down, d * across + e * down)
+        return self._upright(x, y, across * fits, down * fits), self._upright(x, y, across, down)
+
+    def _upright(self, x: float, y: float, across: float, down: float) -> float:
+        left, right = max(int(x - across + _SLACK), 0), min(ceil(x + across - _SLACK), self.width)
+        top, bottom = max(int(y - down + _SLACK), 0), min(ceil(y + down - _SLACK), self.height)
+        if left >= right or top >= bottom:
+            return 0.0
+        at = self._table.item
+        return (at(bottom, right) - at(top, right) - at(bottom, left) + at(top, left)) / self.total
 
     def inside(self, frame: Frame) -> float:
         """The share of gaze on pixels that lie wholly in the rectangle."""

@@ -7,12 +7,13 @@ import cv2
 import numpy as np
 
 from ..images import resize
-from .gaze_kept import Measure, peak_of
+from .gaze_kept import GazeWeights, peak_of
 from .placement import require_share
 
 _COARSE_SIDE = 56
 _TIE_BREAK = 1e-3  # under one level of an 8-bit map
 _SAMPLES = 2500
+_TOLERANCE = 0.01
 _SOFT_BLUR = 0.05  # of the longer side
 _SOFT_FLOOR = 0.1
 
@@ -52,40 +53,39 @@ def _remoteness(gaze: np.ndarray) -> np.ndarray:
     return resize(distance, *gaze.shape)
 
 
-def priority_field(gaze: np.ndarray, rule: MaskRule) -> np.ndarray:
-    """What `mask_from` needs, for a map that is not empty. It may be warped in between."""
-    peak = peak_of(gaze)
-    if not rule.soft:
-        return cv2.addWeighted(gaze, 1 / peak, _remoteness(gaze), -_TIE_BREAK, _TIE_BREAK)
-    coarse = _coarse(gaze)
-    blurred = cv2.GaussianBlur(coarse, (0, 0), _SOFT_BLUR * max(coarse.shape))
-    return resize(blurred / blurred.max(), *gaze.shape)
-
-
-def mask_from(field: np.ndarray, rule: MaskRule) -> np.ndarray:
-    if rule.soft:
-        return cv2.convertScaleAbs(field, alpha=255, beta=255 * _SOFT_FLOOR)
-    if rule.ratio in (0, 1):
-        return np.full(field.shape, 255 * (rule.ratio == 0), np.uint8)
-    hidden = min(round(rule.ratio * field.size), field.size - 1)
-    # A sample of the pixels nearly always finds the level; all of them always do.
+def _top(field: np.ndarray, ratio: float, tolerance: float) -> np.ndarray | None:
+    """The highest pixels, if a sample of them finds a level that hides `ratio` nearly enough."""
     stride = max(1, field.size // _SAMPLES)
-    while math.gcd(stride, field.shape[1]) > 1:
+    while math.gcd(stride, field.shape[1]) > 1:  # or whole columns would go unsampled
         stride += 1
-    for values in (field.ravel()[::stride], field.ravel()):
-        rank = hidden * len(values) // field.size
-        shown = field >= np.partition(values, rank)[rank]
-        surplus = np.count_nonzero(shown) - (field.size - hidden)
-        if abs(surplus) <= 0.01 * field.size:
-            break
-    else:  # ties that even distance does not break, such as a view's padding
-        shown.ravel()[np.flatnonzero(field == field[shown].min())[:surplus]] = False
+    sample = field.ravel()[::stride]
+    rank = min(round(ratio * len(sample)), len(sample) - 1)
+    shown = field >= np.partition(sample, rank)[rank]
+    return shown if abs(1 - np.count_nonzero(shown) / field.size - ratio) <= tolerance else None
+
+
+def make_mask(gaze: np.ndarray, rule: MaskRule) -> np.ndarray:
+    """The mask for a map that is not empty."""
+    if rule.soft:
+        coarse = _coarse(gaze)
+        blurred = cv2.GaussianBlur(coarse, (0, 0), _SOFT_BLUR * max(coarse.shape))
+        levels = cv2.convertScaleAbs(blurred, alpha=255 / blurred.max(), beta=255 * _SOFT_FLOOR)
+        return resize(levels, *gaze.shape)
+    tolerance = _TOLERANCE if 0 < rule.ratio < 1 else 0
+    shown = _top(gaze, rule.ratio, tolerance)
+    if shown is None:  # ties, as on a sparse map
+        field = cv2.addWeighted(gaze, 1 / peak_of(gaze), _remoteness(gaze), -_TIE_BREAK, 0)
+        shown = _top(field, rule.ratio, tolerance)
+        if shown is None:
+            shown = np.ones(gaze.shape, bool)
+            shown.flat[np.argsort(field, axis=None)[: round(rule.ratio * gaze.size)]] = False
     return shown.view(np.uint8) * np.uint8(255)
 
 
-def share_shown(gaze: np.ndarray, mask: np.ndarray, measure: Measure, floor: float) -> float:
-    """The share of gaze that a mask does not hide, for the log. A sample of pixels is enough."""
-    gaze, mask = gaze[::3, ::3], mask[::3, ::3]
-    weights = gaze > floor * gaze.max() if measure == 'region' else gaze
-    total = float(weights.sum())
-    return float(weights[mask > 0].sum()) / total if total > 0 else 1.0
+def share_shown(gaze: np.ndarray, rule: MaskRule, weights: GazeWeights, mask: np.ndarray) -> float:
+    """The share of gaze that its own mask does not hide."""
+    if rule.soft:
+        return 1.0
+    if weights.measure == 'region':  # the mask and the region are both the map's highest pixels
+        return min(1.0, np.count_nonzero(mask) / weights.total)
+    return float(gaze.sum(where=mask > 0)) / weights.total

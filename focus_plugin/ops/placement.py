@@ -163,6 +163,9 @@ def choose_box(
             return Choice(box, None)
         u, v = width / across, height / down
         frame = a * u, b * u, c * u - left / across, d * v, e * v, f * v - top / down
-        if (kept := max(0.0, 1 - gaze.touching(frame) / in_view)) >= rule.keep:
+        least, most = gaze.bounds(frame)
+        hopeless = least > (1 - rule.keep) * in_view
+        lost = least if hopeless or least == most else gaze.touching(frame)
+        if (kept := max(0.0, 1 - lost / in_view)) >= rule.keep:
             return Choice(box, kept, strength < 1)
     return Choice(None, 1.0, True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..images import resize
 from .placement import Window
-from .views import ViewPlan, warp
+from .views import ViewPlan
 
 Fill = float | Sequence[float]
 
@@ -33,14 +33,36 @@ def apply_mask(image: np.ndarray, mask: np.ndarray, fill: Fill = 0) -> np.ndarra
     return (np.rint(blended) if image.dtype.kind in 'iu' else blended).astype(image.dtype)
 
 
-def render_view(source: np.ndarray, plan: ViewPlan, size: tuple[int, int]) -> np.ndarray:
+def _warp(pixels: np.ndarray, frame: tuple[float, ...], size: tuple[int, int]) -> np.ndarray:
+    """Resample into a view of `size`, with zeros outside the source."""
+    (height, width), (down, across) = pixels.shape[:2], size
+    a, b, c, d, e, f = frame
+    a, b, d, e = a * across / width, b * across / height, d * down / width, e * down / height
+    # OpenCV counts from a pixel's centre, a frame from its corner.
+    matrix = [[a, b, c * across + (a + b - 1) / 2], [d, e, f * down + (d + e - 1) / 2]]
+    return cv2.warpAffine(pixels, np.array(matrix), (across, down))
+
+
+def _render_view(source: np.ndarray, plan: ViewPlan, size: tuple[int, int]) -> np.ndarray:
     view = source
     if (plan.gain, plan.bias) != (1, 0):
         view = cv2.addWeighted(source, plan.gain, source, 0, plan.bias)  # saturates whole numbers
         if source.dtype.kind == 'f' and source.min() >= 0:  # levels, not normalised values
             np.clip(view, 0, max(255, source.max()), out=view)
-    view = warp(view, plan.frame, size).reshape(*size, *source.shape[2:])
+    if plan.mask is not None:
+        view = apply_mask(view.reshape(source.shape), plan.mask)
+    view = _warp(view, plan.frame, size).reshape(*size, *source.shape[2:])
     if plan.box:
         left, top, right, bottom = plan.box
         view[top:bottom, left:right] = 0
-    return view if plan.mask is None else apply_mask(view, plan.mask)
+    return view
+
+
+def render_views(
+    source: np.ndarray, plans: list[ViewPlan], size: tuple[int, int]
+) -> list[np.ndarray]:
+    if source.dtype == np.uint8 and source.shape[2:] == (3,):
+        blue, green, red = cv2.split(source)
+        if blue.tobytes() == green.tobytes() == red.tobytes():  # a radiograph: draw it once
+            return [cv2.cvtColor(_render_view(blue, p, size), cv2.COLOR_GRAY2BGR) for p in plans]
+    return [_render_view(source, plan, size) for plan in plans]

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from .. import tally
 from ..images import resize
 from .gaze_kept import GazeWeights, Measure
-from .masks import MaskRule, mask_from, priority_field, share_shown
+from .masks import MaskRule, make_mask, share_shown
 from .placement import (
     Box,
     CropRule,
@@ -51,36 +50,29 @@ class Recipe:
 
 
 class ViewPlan(NamedTuple):
-    """In order: `gain * level + bias`, warp, blank the box, multiply by the mask."""
+    """In order: `gain * level + bias`, multiply by the image's mask, warp, blank the box."""
 
     frame: tuple[float, ...]  # from the source's unit square to the view's, as a 2 x 3 matrix
     gain: float
     bias: float
     box: Box | None
-    mask: np.ndarray | None
+    mask: np.ndarray | None  # of the source's size, and the same for all its views
 
 
 class Guide:
     """One image's map, with what the steps derive from it made once, when first needed."""
 
     def __init__(self, gaze: np.ndarray, recipe: Recipe, measure: Measure, floor: float) -> None:
-        self.gaze, self.measure, self.floor, self._recipe = gaze, measure, floor, recipe
+        self.gaze, self._recipe = gaze, recipe
         self.weights = GazeWeights(gaze, measure, floor)
 
     @cached_property
-    def field(self) -> np.ndarray:
-        assert self._recipe.mask is not None
-        return priority_field(self._recipe.shrink(self.gaze), self._recipe.mask)
-
-
-def warp(pixels: np.ndarray, frame: tuple[float, ...], size: tuple[int, int]) -> np.ndarray:
-    """Resample into a view of `size`, with zeros outside the source."""
-    (height, width), (down, across) = pixels.shape[:2], size
-    a, b, c, d, e, f = frame
-    a, b, d, e = a * across / width, b * across / height, d * down / width, e * down / height
-    # OpenCV counts from a pixel's centre, a frame from its corner.
-    matrix = [[a, b, c * across + (a + b - 1) / 2], [d, e, f * down + (d + e - 1) / 2]]
-    return cv2.warpAffine(pixels, np.array(matrix), (across, down))
+    def mask(self) -> tuple[np.ndarray, float]:
+        """The mask, and the share of gaze that it keeps."""
+        rule = self._recipe.mask
+        assert rule is not None
+        mask = make_mask(self.gaze, rule)
+        return self._recipe.shrink(mask), share_shown(self.gaze, rule, self.weights, mask)
 
 
 def plan_view(
@@ -104,9 +96,8 @@ def plan_view(
 
     mask = None
     if recipe.mask and hide < recipe.mask.prob and guide and not guide.weights.empty:
-        field = warp(guide.field, frame, recipe.size)
-        mask = mask_from(field, recipe.mask)
-        tally.record("FocusViews' mask", share_shown(field, mask, guide.measure, guide.floor))
+        mask, shown = guide.mask
+        tally.record("FocusViews' mask", shown)
 
     brightness = 1 + recipe.brightness * (2 * brightness - 1)
     contrast = 1 + recipe.contrast * (2 * contrast - 1)

@@ -58,8 +58,12 @@ def _stamp_of(image: Any) -> tuple | None:
 
 
 def _renew(results: dict) -> None:
-    if isinstance(results.get('img'), np.ndarray):  # a flipped view is slow to hash each time
-        results['img'] = np.ascontiguousarray(results['img'])
+    image = results.get('img')
+    if isinstance(image, np.ndarray) and image.ndim == 3 and not image.flags.c_contiguous:
+        # Stock steps leave reversed views, which NumPy copies fastest a channel at a time.
+        results['img'] = np.empty(image.shape, image.dtype)
+        for channel in range(image.shape[2]):
+            results['img'][..., channel] = image[..., channel]
     results[STAMP] = _stamp_of(results.get('img'))
 
 
@@ -147,9 +151,9 @@ def _replay(step: Any, results: dict, gaze: np.ndarray) -> np.ndarray | None:
         np.random.set_state(states[0])
         random.setstate(states[1])
         torch.set_rng_state(states[2])
-    if not isinstance(moved, dict) or _stamp_of(moved['img']) is None:
+    if not isinstance(moved, dict) or not isinstance(moved['img'], (np.ndarray, Image.Image)):
         return None
-    return np.clip(np.asarray(moved['img']), 0, None)
+    return np.asarray(moved['img'])
 
 
 def _describe(step: Any) -> tuple[str, str]:

@@ -7,8 +7,8 @@ from mmpretrain.registry import TRANSFORMS
 
 from .. import tally
 from ..ops import render
-from ..ops.gaze_kept import GazeWeights, Measure, peak_of
-from ..ops.masks import MaskRule, mask_from, priority_field, share_shown
+from ..ops.gaze_kept import GazeWeights, Measure
+from ..ops.masks import MaskRule, make_mask, share_shown
 from ..ops.placement import CropRule, CutoutRule, choose_box, choose_window, require
 from .alignment import aligned_gaze, set_gaze
 from .base import Step
@@ -145,11 +145,12 @@ class FocusMask(FocusStep):
         gaze = self.gaze(results)
         if np.random.random_sample() >= self.rule.prob:
             return results
-        if peak_of(gaze) <= 0:
+        weights = GazeWeights(gaze, self.measure, self.floor)
+        if weights.empty:
             tally.record('FocusMask', None)
             return results
-        mask = mask_from(priority_field(gaze, self.rule), self.rule)
-        tally.record('FocusMask', share_shown(gaze, mask, self.measure, self.floor))
+        mask = make_mask(gaze, self.rule)
+        tally.record('FocusMask', share_shown(gaze, self.rule, weights, mask))
         results['img'] = render.apply_mask(results['img'], mask, self.fill)
         set_gaze(results, gaze)
         return results

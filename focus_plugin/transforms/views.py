@@ -10,7 +10,7 @@ from ..errors import FocusError
 from ..ops.gaze_kept import Measure
 from ..ops.masks import MaskRule
 from ..ops.placement import CropRule, CutoutRule, require
-from ..ops.render import render_view
+from ..ops.render import render_views
 from ..ops.render_batch import PlannedViews
 from ..ops.views import Guide, Recipe, plan_view
 from .alignment import GAZE, STAMP
@@ -33,9 +33,10 @@ def _rule(kind: type[Rule], name: str, settings: Settings) -> Rule | None:
 class FocusViews(FocusStep):
     """Make contrastive views that keep the gaze, with one warp each. Replaces `MultiView`.
 
-    With no arguments this is the paper's recipe: jitter, flip, rotation, FocusCrop, FocusCutout
-    and FocusMask. The crop's `keep` covers what the rotation loses too, and the cutout's is a
-    share of what the crop kept.
+    With no arguments this is the paper's recipe: jitter, FocusMask, flip, rotation, FocusCrop and
+    FocusCutout. The mask comes first, so it hides a share of the image, not of the zoomed view,
+    where it would cut into the gaze. The crop's `keep` covers what the rotation loses too, and
+    the cutout's is a share of what the crop kept.
 
     Required keys: img, gaze_map. Modified keys: img (a list of views), img_shape.
 
@@ -96,8 +97,7 @@ class FocusViews(FocusStep):
         guide = self._guide(results) if self.guided else None
         shape = results['img'].shape
         source = self.recipe.shrink(results['img'])
-        channels = shape[2] if len(shape) == 3 else 1
-        mean_level = sum(cv2.mean(source)) / channels
+        mean_level = sum(cv2.sumElems(source)) / source.size
         plans = [plan_view(shape, mean_level, guide, self.recipe) for _ in range(self.num_views)]
         return PlannedViews(source, plans, self.recipe.size)
 
@@ -105,7 +105,7 @@ class FocusViews(FocusStep):
         if self.plans_only:
             return self.plan(results)
         source, plans, size = self.plan(results)
-        results['img'] = [render_view(source, plan, size) for plan in plans]
+        results['img'] = render_views(source, plans, size)
         results['img_shape'] = size
         results.pop(GAZE, None)
         results.pop(STAMP, None)

@@ -52,7 +52,10 @@ def test_a_stored_config_is_never_run(knees, tmp_path):
     checkpoint = read_checkpoint(file)
     assert tiny.same(load_model(file)[0].state_dict(), checkpoint['state_dict'])
     checkpoint['meta']['config'] = f'open({marker!r}, "w")'
-    for text in (f'model = open({marker!r}, "w")', f'model = dict(type="os.mkdir", path={marker!r})'):
+    for text in (
+        f'model = open({marker!r}, "w")',
+        f'model = dict(type="os.mkdir", path={marker!r})',
+    ):
         checkpoint['meta']['cfg'] = text
         torch.save(checkpoint, file)
         with pytest.raises(FocusError, match=r'epoch_1\.pth'):
@@ -81,7 +84,11 @@ def test_pretrained_weights_load_or_raise(tmp_path):
     whole, bare = str(tmp_path / 'whole.pth'), str(tmp_path / 'bare.safetensors')
     torch.save({'state_dict': {f'backbone.{k}': v for k, v in weights.items()}}, whole)
     save_file(weights, bare)
-    for init in (dict(checkpoint=whole), dict(checkpoint=whole, prefix='backbone.'), dict(checkpoint=bare)):
+    for init in (
+        dict(checkpoint=whole),
+        dict(checkpoint=whole, prefix='backbone.'),
+        dict(checkpoint=bare),
+    ):
         assert tiny.same(resnet(**init).state_dict(), weights)
     with pytest.raises(FocusError, match='none of its weights'):
         resnet(checkpoint=bare, prefix='backbone.')

@@ -56,7 +56,9 @@ def test_colour_is_bgr_and_floats_keep_every_level(tmp_path):
 def test_exif_rotation_is_applied_once(suffix, orientation, turns, tmp_path):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    Image.fromarray(np.rot90(RAMP, turns)).save(path := tmp_path / f'a.{suffix}', exif=exif, quality=98)
+    Image.fromarray(np.rot90(RAMP, turns)).save(
+        path := tmp_path / f'a.{suffix}', exif=exif, quality=98
+    )
     assert image_size(path) == (48, 64)
     assert np.abs(grey(path).astype(int) - RAMP).max() <= 2
 
@@ -85,7 +87,9 @@ def test_dicom_variants_give_the_same_image(pixels, header, tmp_path):
 
 
 def test_dicom_window_applies_after_the_rescale(tmp_path):
-    header = dict(RescaleSlope=0.5, RescaleIntercept=-1000, WindowCenter=[40, 0], WindowWidth=[400, 9])
+    header = dict(
+        RescaleSlope=0.5, RescaleIntercept=-1000, WindowCenter=[40, 0], WindowWidth=[400, 9]
+    )
     write_dicom(tmp_path / 'a.dcm', DEEP, **header)
     expected = np.clip(((DEEP * 0.5 - 1000 - 39.5) / 399 + 0.5) * 255, 0, 255)
     np.testing.assert_allclose(grey(tmp_path / 'a.dcm', to_float32=True), expected, atol=1e-3)

@@ -20,7 +20,11 @@ from focus_plugin.transforms.alignment import aligned_gaze
 
 
 def vision(name, **settings):
-    return [dict(type='NumpyToPIL'), dict(type=f'torchvision/{name}', **settings), dict(type='PILToNumpy')]
+    return [
+        dict(type='NumpyToPIL'),
+        dict(type=f'torchvision/{name}', **settings),
+        dict(type='PILToNumpy'),
+    ]
 
 
 FLIP = dict(type='RandomFlip', prob=0.7, direction=['horizontal', 'vertical', 'diagonal'])
@@ -67,7 +71,10 @@ def lesion(tmp_path):
     spot = np.exp(-((x - 38) ** 2 + (y - 33) ** 2) / 18)
     write_png(tmp_path / 'image.png', (spot * 255).astype(np.uint8))
     write_map(tmp_path / 'map.png', cv2.resize(spot, (50, 40), interpolation=cv2.INTER_AREA))
-    steps = [dict(type='LoadMedicalImage'), dict(type='LoadGazeMap', gaze_root=tmp_path / 'map.png')]
+    steps = [
+        dict(type='LoadMedicalImage'),
+        dict(type='LoadGazeMap', gaze_root=tmp_path / 'map.png'),
+    ]
     return lambda *more: Compose([*steps, *more])(dict(img_path=str(tmp_path / 'image.png')))
 
 
@@ -103,7 +110,8 @@ def test_every_stock_step_is_classified():
         kind.__name__
         for kind in stock
         if inspect.isclass(kind) and kind.__module__.startswith(('mmcv', 'mmpretrain'))
-        if f'{kind.__module__}.{kind.__name__}' not in stock_steps.GEOMETRIC | stock_steps.PHOTOMETRIC
+        if f'{kind.__module__}.{kind.__name__}'
+        not in stock_steps.GEOMETRIC | stock_steps.PHOTOMETRIC
     }
     assert unlisted == set((containers + no_pixels + refused).split())
 
@@ -181,7 +189,10 @@ def test_registered_steps_are_followed(lesion):
 
 
 def test_wrong_orders_are_explained(tmp_path, lesion):
-    load, gaze = dict(type='LoadMedicalImage'), dict(type='LoadGazeMap', gaze_root=tmp_path / 'map.png')
+    load, gaze = (
+        dict(type='LoadMedicalImage'),
+        dict(type='LoadGazeMap', gaze_root=tmp_path / 'map.png'),
+    )
     views = dict(type='MultiView', num_views=2, transforms=[[FLIP]])
     for steps, message in [
         ([load, FLIP, gaze], 'RandomFlip comes before LoadGazeMap'),
@@ -207,7 +218,10 @@ result = [(sorted(out), np.asarray(out['img']).tobytes()) for out in outs]
 
 
 def test_pipelines_without_gaze_match_a_process_without_the_plugin(tmp_path, monkeypatch):
-    colour = [dict(type='ColorJitter', brightness=0.4, hue=(0.01, 0.3)), dict(type='GaussianBlur', radius=1, prob=1)]
+    colour = [
+        dict(type='ColorJitter', brightness=0.4, hue=(0.01, 0.3)),
+        dict(type='GaussianBlur', radius=1, prob=1),
+    ]
     file = tmp_path / 'pipelines.pkl'
     file.write_bytes(pickle.dumps([*GEOMETRIC, colour]))
     save = "assert 'focus_plugin' not in sys.modules; pickle.dump(result, open(sys.argv[1] + '.out', 'wb'))"
