@@ -7,7 +7,7 @@ from typing import Any
 from wrapt import register_post_import_hook, wrap_function_wrapper
 
 LOCATIONS = {
-    'TRANSFORMS': ['transforms', 'transforms.guided_random_mask'],
+    'TRANSFORMS': ['transforms', 'transforms.guided_random_mask', 'datasets.gaze_maps'],
     'DATASETS': ['datasets.medical_images', 'datasets.gaze_maps'],
     'MODELS': ['models.gaze_predictor'],
     'METRICS': ['evaluation.ordinal_metric', 'evaluation.saliency_metric'],

@@ -4,7 +4,6 @@ Positions are (samples, 2), in image heights. `starts` holds the first sample of
 stretch, and nothing reaches from one stretch into the next.
 """
 
-from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
@@ -53,9 +52,10 @@ def filter_steps(positions: np.ndarray, starts: np.ndarray) -> np.ndarray:
 def detect_ivt(
     positions: np.ndarray, starts: np.ndarray, times_ms: np.ndarray, step_ms: float, limit: float
 ) -> np.ndarray:
-    """Number each sample's fixation, or -1, by a velocity `limit` in image heights a second."""
-    from pymovements.events import ivt
+    """Number each sample's fixation, or -1, by a velocity `limit` in image heights a second.
 
+    pymovements finds the same fixations, but importing it takes longer than a million samples do.
+    """
     count = len(positions)
     stretch, place = _stretch_of(starts, count), np.arange(count)
     reach = max(1, round(VELOCITY_WINDOW_MS / 2 / step_ms))
@@ -63,14 +63,10 @@ def detect_ivt(
     after = np.minimum(place + reach, np.append(starts[1:], count)[stretch] - 1)
     seconds = np.maximum(times_ms[after] - times_ms[before], step_ms)[:, None] / 1000
     velocities = (positions[after] - positions[before]) / seconds
-    # One call serves the whole file, with an infinite velocity between its stretches.
-    events = ivt(
-        np.insert(velocities, starts, np.inf, axis=0),
-        timesteps=np.insert(place, starts, -1),
-        minimum_duration=max(1, round(SHORTEST_IVT_MS / step_ms) - 1),
-        velocity_threshold=limit,
-    )
-    return _number(events.frame.select('onset', 'offset').iter_rows(), count)
+    is_slow = np.hypot(*velocities.T) < limit
+    runs = np.cumsum((np.diff(is_slow, prepend=False)) | (np.diff(stretch, prepend=-1) > 0))
+    is_long = np.bincount(runs)[runs] >= max(2, round(SHORTEST_IVT_MS / step_ms))
+    return np.where(is_slow & is_long, runs, -1)
 
 
 def detect_idt(
@@ -80,22 +76,17 @@ def detect_idt(
     from pymovements.events import idt
 
     shortest = max(2, round(SHORTEST_IDT_MS / step_ms))
-    spans = []
+    numbers = np.full(len(positions), -1)
     for start, stop in pairwise([*starts, len(positions)]):
-        if stop - start >= shortest:
-            # Samples are counted, not timed, because pymovements wants a perfectly even clock.
-            events = idt(
-                positions[start:stop],
-                timesteps=np.arange(start, stop),
-                minimum_duration=shortest,
-                dispersion_threshold=limit,
-            )
-            spans += events.frame.select('onset', 'offset').rows()
-    return _number(spans, len(positions))
-
-
-def _number(spans: Iterable[tuple[float, ...]], count: int) -> np.ndarray:
-    numbers = np.full(count, -1)
-    for number, (first, last) in enumerate(spans):
-        numbers[int(first) : int(last) + 1] = number
+        if stop - start < shortest:
+            continue
+        # Samples are counted, not timed, because pymovements wants a perfectly even clock.
+        events = idt(
+            positions[start:stop],
+            timesteps=np.arange(start, stop),
+            minimum_duration=shortest,
+            dispersion_threshold=limit,
+        )
+        for first, last in events.frame.select('onset', 'offset').iter_rows():
+            numbers[int(first) : int(last) + 1] = first
     return numbers

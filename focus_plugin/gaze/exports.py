@@ -29,27 +29,27 @@ def read_export(path: Path, options: ImportOptions) -> tuple[Export, set[str]]:
     if not options.format and 'x' in chosen and find_header(lines, lambda n: chosen['x'] in n):
         # Naming the coordinates' columns makes a plain table of any file that has them.
         formats = [layout for layout in formats if layout.name == 'plain']
-    for layout in formats:
-        if export := _read_columns(path, lines, layout, chosen, options):
-            return export
-    raise _unrecognised(path, lines, formats, chosen)
+
+    def format_of(names: list[str]) -> Format | None:
+        return next((layout for layout in formats if not layout.missing(names, chosen)), None)
+
+    header = find_header(lines, lambda names: format_of(names) is not None)
+    if header is None or (layout := format_of(header.names)) is None:
+        raise _unrecognised(path, lines, formats, chosen)
+    used = {role for role, name in chosen.items() if name in header.names}
+    return _read_columns(path, header.names, layout, chosen, options), used
 
 
 def _read_columns(
-    path: Path, lines: list[str], layout: Format, chosen: Mapping[str, str], options: ImportOptions
-) -> tuple[Export, set[str]] | None:
-    def is_header(names: list[str]) -> bool:
-        return not layout.missing(names, chosen)
-
-    if (header := find_header(lines, is_header)) is None:
-        return None
-    columns = layout.find_columns(header.names, chosen)
+    path: Path, names: list[str], layout: Format, chosen: Mapping[str, str], options: ImportOptions
+) -> Export:
+    columns = layout.find_columns(names, chosen)
     coordinates = layout.coordinates
     if layout.name == 'plain':
-        _refuse_unread_times(path, header.names, columns, options)
+        _refuse_unread_times(path, names, columns, options)
         coordinates = options.coordinates or coordinates
 
-    table = read_table(path, is_header, keep=set(columns.values()).__contains__)
+    table = read_table(path, lambda row: row == names, keep=lambda name: name in columns.values())
     measured = [name for role, name in columns.items() if role not in TEXT_ROLES]
     numbers = read_numbers(table, measured, path)
     rows = pd.DataFrame(index=table.index)
@@ -65,8 +65,7 @@ def _read_columns(
         drop(rows, rows['image'].str.lower().isin(layout.no_image), Fate.NO_IMAGE)
     if layout.tidy:
         layout.tidy(rows)
-    used = {role for role, name in chosen.items() if name in header.names}
-    return Export(path, layout.name, coordinates, rows), used
+    return Export(path, layout.name, coordinates, rows)
 
 
 def _refuse_unread_times(

@@ -76,7 +76,7 @@ def check_apart(out: PathLike, images: PathLike) -> None:
 def recorded_maps(folder: PathLike, images: Sequence[str], root: PathLike) -> dict[str, Path]:
     """The file of each image under `root` that has recorded gaze. Predicted maps do not count."""
     manifest = read_manifest(folder)
-    is_mixed = manifest is not None and manifest['source'] == 'predicted'
+    is_mixed = manifest is not None and manifest['source'] != 'recorded'
     listed = {Path(folder, name) for name in manifest['recorded']} if manifest else set()
     files = {image: map_path(folder, image) for image in images}
     found = [i for i, file in files.items() if file.is_file() and (file in listed or not is_mixed)]

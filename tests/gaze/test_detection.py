@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from focus_plugin.gaze.detection import attention_level
+from focus_plugin.gaze.detection import attention_level, detect_ivt
 from focus_plugin.gaze.options import ImportOptions
 from focus_plugin.gaze.readings import Fate
 from focus_plugin.gaze.recording import read_recording
@@ -62,3 +62,18 @@ def test_no_fixation_spans_two_readers_or_a_pause(tmp_path, method):
     points = read(tmp_path, table, method).points
     assert sorted(points['reader']) == ['anna', 'anna', 'ben']
     np.testing.assert_allclose(points['duration_ms'], 333, atol=10)
+
+
+def test_ivt_finds_the_fixations_that_pymovements_finds():
+    from pymovements.events import ivt
+
+    rng = np.random.default_rng(0)
+    positions = rng.random((60, 2)).repeat(rng.integers(1, 25, 60), axis=0)
+    positions += rng.normal(0, 0.004, positions.shape)
+    times = np.arange(len(positions)) * 10
+    numbers = detect_ivt(positions, np.array([0]), times, step_ms=10, limit=1)
+    ours = [tuple(times[numbers == n][[0, -1]]) for n in np.unique(numbers[numbers >= 0])]
+    velocities = np.gradient(positions, 0.01, axis=0)
+    theirs = ivt(velocities, timesteps=times, minimum_duration=50, velocity_threshold=1)
+    assert ours == theirs.frame.select('onset', 'offset').rows()
+    assert len(ours) > 20
