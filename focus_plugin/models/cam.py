@@ -1,0 +1,196 @@
+"""Class activation maps of any MMPretrain classifier, without a full backward pass."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import FocusError, some_of
+from .cam_layers import SpatialLayer, spatial_layers
+
+METHODS = ('cam', 'gradcam')
+CANDIDATES_LISTED = 8
+
+Forward = Callable[[], Any]
+
+
+class ClassActivationMapper:
+    """Computes maps and leaves the model's weights, buffers, gradients and modes as they were.
+
+    Only the layers after the target are differentiated.
+
+    Args:
+        model: A classifier whose `mode='tensor'` gives class scores.
+        target_layer: A name from `model.named_modules()`. By default, the last
+            layer that holds a picture on which the scores depend.
+        method: 'cam' is gradient x activation, which is `sum_k W[c,k] A_k` for a
+            pooled linear head and also serves a class token. 'gradcam' averages the
+            gradient over the picture first, and drops negative values.
+    """
+
+    def __init__(
+        self, model: nn.Module, target_layer: str | None = None, method: str = 'cam'
+    ) -> None:
+        if method not in METHODS:
+            raise FocusError(f'There is no map method {method!r}. Choose {" or ".join(METHODS)}.')
+        self.model = model
+        self.target_layer = target_layer
+        self.method = method
+        self._modules = list(model.modules())
+        self._layers: dict[torch.Size, SpatialLayer] = {}
+
+    def __call__(
+        self, inputs: Tensor, class_weights: Tensor | int | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Return float32 maps on the target layer's grid, and the class scores.
+
+        A map is that of the predicted class, unless `class_weights` gives the index of
+        a class, or BxN weights by which to sum the maps of all classes.
+        """
+        layer = self.layer_for(inputs)
+        with self._undisturbed(inputs.device.type):
+            forward = partial(self.model, inputs, mode='tensor')
+            features, gradient, scores = _differentiate(forward, layer, class_weights)
+            if self.method == 'gradcam':
+                pooled = gradient.mean((2, 3), keepdim=True, dtype=torch.float32)
+                return (features * pooled).sum(1).relu(), scores
+            return (features.float() * gradient).sum(1), scores
+
+    def layer_for(self, inputs: Tensor) -> SpatialLayer:
+        """Find the target layer for images of this size, or raise and list the candidates."""
+        size = inputs.shape[1:]
+        if size not in self._layers:
+            device = inputs.device.type
+            with self._undisturbed(device), torch.autocast(device, enabled=False):
+                self._layers[size] = self._find_layer(inputs)
+        return self._layers[size]
+
+    @contextmanager
+    def _undisturbed(self, device: str) -> Iterator[None]:
+        modes = [module.training for module in self._modules]
+        # Weights cast without gradients must not stay in autocast's cache for the training pass.
+        uncached = torch.autocast(
+            device, enabled=torch.is_autocast_enabled(device), cache_enabled=False
+        )
+        self.model.eval()
+        try:
+            # A compiled module would not see the hook on the target layer.
+            with torch.no_grad(), uncached, torch.compiler.set_stance('force_eager'):
+                yield
+        finally:
+            # Some attention layers drop their evaluation caches in train().
+            self.model.train(modes[0])
+            for module, mode in zip(self._modules, modes, strict=True):
+                if module.training != mode:
+                    module.training = mode
+
+    def _find_layer(self, inputs: Tensor) -> SpatialLayer:
+        generator = torch.Generator().manual_seed(0)
+
+        def noise_like(tensor: Tensor) -> Tensor:
+            return torch.randn(tensor.shape, generator=generator).to(tensor)
+
+        trial = noise_like(inputs[:1])
+        # A head that starts at zero, as ViT's does, would hide every dependence.
+        stand_ins = {
+            name: 0.02 * noise_like(weights)
+            for name, weights in self.model.named_parameters()
+            if not name.endswith('bias') and not weights.any()
+        }
+        forward = partial(
+            torch.func.functional_call, self.model, stand_ins, (trial,), {'mode': 'tensor'}
+        )
+        layers = spatial_layers(self.model, lambda: _class_scores(forward()), len(trial))[::-1]
+
+        if self.target_layer is None:
+            # After the last attention, only a class token matters, so the last picture
+            # has no say. The norm before that attention is the last that has.
+            choices = layers[:1] + [layer for layer in layers[1:] if _is_norm(layer.module)]
+            problem = 'No layer for class activation maps was found'
+        else:
+            choices = [layer for layer in layers if layer.name == self.target_layer]
+            problem = (
+                f'target_layer {self.target_layer!r} is not a layer that runs once and '
+                'holds a picture on which the class scores depend'
+            )
+        for layer in choices:
+            if _scores_depend_on(layer, forward):
+                return layer
+
+        usable = (layer.name for layer in layers if _scores_depend_on(layer, forward))
+        names = dict.fromkeys(islice(usable, CANDIDATES_LISTED))
+        if names:
+            mend = f'Set target_layer to one of these (last first): {", ".join(names)}.'
+        else:
+            modules = [name for name, _ in self.model.named_modules() if name]
+            mend = (
+                'A target_layer must put out a grid of 2 cells or more, which may need larger '
+                f'images. The layers are (last first): {some_of(modules[::-1], CANDIDATES_LISTED)}.'
+            )
+        height, width = inputs.shape[-2:]
+        raise FocusError(f'{problem} in {type(self.model).__name__} at {width}x{height} px. {mend}')
+
+
+def _is_norm(module: nn.Module) -> bool:
+    return 'Norm' in type(module).__name__
+
+
+def _class_scores(output: Any) -> Tensor:
+    # Distilled and two-branch heads give a score tensor for each branch.
+    branches = output if isinstance(output, tuple | list) else [output]
+    if not all(isinstance(branch, Tensor) and branch.ndim == 2 for branch in branches):
+        raise FocusError(
+            'Class activation maps need a classifier that gives one score for each class. '
+            'Use a model with one classification head.'
+        )
+    return torch.stack(list(branches)).mean(0)
+
+
+class _Disconnected(FocusError):
+    """No gradient leads from the scores back to the layer."""
+
+
+def _scores_depend_on(layer: SpatialLayer, forward: Forward) -> bool:
+    try:
+        _, gradient, _ = _differentiate(forward, layer, None)
+    except _Disconnected:
+        return False
+    return bool(gradient.any())
+
+
+def _differentiate(
+    forward: Forward, layer: SpatialLayer, class_weights: Tensor | int | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the layer's BxCxHxW features, their gradient, and the class scores."""
+    leaves: list[Tensor] = []
+
+    def start_graph(module: nn.Module, args: Any, output: Any) -> Any:
+        torch.set_grad_enabled(True)  # Until the no_grad block below ends.
+        features = output if layer.item is None else output[layer.item]
+        leaves.append(features.detach().requires_grad_())
+        copy = leaves[0].clone()  # The next layer may work in place.
+        if layer.item is None:
+            return copy
+        return type(output)(copy if i == layer.item else old for i, old in enumerate(output))
+
+    with torch.no_grad(), layer.module.register_forward_hook(start_graph):
+        scores = _class_scores(forward())
+
+    gradient = None
+    if scores.requires_grad:
+        if not isinstance(class_weights, Tensor):
+            chosen = scores.argmax(1, keepdim=True) if class_weights is None else class_weights
+            class_weights = (
+                torch.arange(scores.shape[1], device=scores.device) == chosen
+            ).expand_as(scores)
+        # The cell count undoes average pooling, and keeps fp16 gradients from underflowing.
+        seed = class_weights.to(scores) * math.prod(layer.grid)
+        (gradient,) = torch.autograd.grad(scores, leaves, seed, allow_unused=True)
+    if gradient is None:
+        raise _Disconnected(f'The class scores do not depend on {layer.name}. Set target_layer.')
+    return layer.as_images(leaves[0].detach()), layer.as_images(gradient), scores.detach()
