@@ -1,0 +1,172 @@
+"""What Guided Random Mask adds to a ResNet-50 training step, beside the authors' way.
+
+The authors' way is pytorch-grad-cam with a full backward pass, then OpenCV on each image.
+Every arm runs the recipe's `train_step`, not compiled, on one batch of real chest X-rays that
+is already on the device, and reads the loss back.
+
+    python benchmarks/grm_step.py --data-root data/pneumonia
+"""
+
+import argparse
+import json
+import platform
+import statistics
+import tempfile
+import time
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from pytorch_grad_cam import GradCAM
+
+from focus_plugin.engine.grm_hook import GuidedRandomMaskHook
+from focus_plugin.engine.launch import build_runner, load_config
+from focus_plugin.files import write_text
+
+RECIPE = Path(__file__).parents[1] / 'configs/grm/resnet50_pneumonia.py'
+# 'shipped' is what the recipes pick for this hardware; 'fp32' is what the authors run.
+PRECISIONS = {'shipped': {}, 'fp32': dict(dtype='float32', channels_last=False)}
+METHODS = ('plain', 'grm', 'authors')
+
+
+def mask_as_the_authors_do(model, rng, module, args, data):
+    inputs = data['inputs']
+    last_stage = model.backbone.layer4
+    # The library turns tensors into NumPy arrays, which have no bfloat16.
+    with (
+        last_stage.register_forward_hook(lambda _, __, features: features.float()),
+        model.head.register_forward_hook(lambda _, __, scores: scores.float()),
+    ):
+        # Built for each batch, or its hooks would slow the training pass too.
+        mapper = GradCAM(model, [last_stage])
+        maps = mapper(inputs, None)
+        mapper.activations_and_grads.release()
+    model.zero_grad()
+    model.train()
+    keep = np.ones(maps.shape, np.uint8)
+    for heat, kept in zip(maps, keep, strict=True):
+        region = (heat > np.percentile(heat, 90)).astype(np.uint8)
+        for x, y, width, height, _ in cv2.connectedComponentsWithStats(region)[2][1:]:
+            across, down = rng.integers(1, [width + 1, height + 1])
+            left, top = rng.integers([x, y], [x + width, y + height]) - [across // 2, down // 2]
+            kept[max(top, 0) : top + down, max(left, 0) : left + across] = 0
+    return {**data, 'inputs': inputs * torch.from_numpy(keep).to(inputs.device)[:, None]}
+
+
+class Trainer:
+    """The recipe's model and optimizer at one precision."""
+
+    def __init__(self, args, work_dir, precision):
+        options = {
+            'model.backbone.init_cfg.checkpoint': args.weights,
+            'train_dataloader.batch_size': args.batch_size,
+            'train_dataloader.num_workers': 0,
+            'Resize.scale': (args.size, args.size),
+            # The recipe's step size on a single batch would soon flatten the maps.
+            'optim_wrapper.optimizer.lr': 1e-3,
+            'log_level': 'ERROR',
+            **{f'optim_wrapper.{key}': value for key, value in PRECISIONS[precision].items()},
+        }
+        cfg = load_config(RECIPE, work_dir=work_dir, cfg_options=options)
+        cfg.train_dataloader.dataset = dict(
+            type='MedicalImageDataset',
+            data_root=args.data_root,
+            pipeline=cfg.train_dataloader.dataset.pipeline,
+        )
+        self.runner = runner = build_runner(cfg)
+        self.model = runner.model
+        self.model.init_weights()
+        self.wrapper = runner.build_optim_wrapper(cfg.optim_wrapper)
+        self.wrapper.initialize_count_status(self.model, 0, 10**9)
+        self.batch = next(iter(runner.train_dataloader))
+        self.batch['inputs'] = self.model.data_preprocessor.cast_data(self.batch['inputs'])
+        (self.hook,) = (hook for hook in runner.hooks if isinstance(hook, GuidedRandomMaskHook))
+        self.hook.before_train(runner)
+        self.model.train()
+
+    @contextmanager
+    def grm(self):
+        self.hook.before_train_iter(self.runner, 0)
+        yield
+        self.hook.after_train_iter(self.runner, 0)
+
+    def authors(self):
+        mask = partial(mask_as_the_authors_do, self.model, np.random.default_rng(0))
+        return self.model.data_preprocessor.register_forward_hook(mask)
+
+    def masking(self, method):
+        return nullcontext() if method == 'plain' else getattr(self, method)()
+
+    def masked_share(self, method):
+        with self.masking(method):
+            inputs = self.model.data_preprocessor(self.batch, True)['inputs']
+        return (inputs == 0).all(1).float().mean().item()
+
+    def milliseconds(self, method, steps):
+        start = time.perf_counter()
+        for _ in range(steps):
+            with self.masking(method):
+                loss = self.model.train_step(self.batch, self.wrapper)['loss'].item()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        assert np.isfinite(loss), f'{method} diverged'
+        return (time.perf_counter() - start) / steps * 1000
+
+
+def main():
+    gpu = torch.cuda.is_available()
+    parser = argparse.ArgumentParser(description=__doc__.partition('\n')[0])
+    parser.add_argument('--data-root', default='data/pneumonia')
+    parser.add_argument('--weights', default='hf://timm/resnet50.tv_in1k')
+    parser.add_argument('--batch-size', type=int, default=128 if gpu else 8)
+    parser.add_argument('--size', type=int, default=224)
+    parser.add_argument('--rounds', type=int, default=5)
+    parser.add_argument('--steps', type=int, default=3 if gpu else 1, help='in each round')
+    parser.add_argument('--out', help='a JSON file')
+    args = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as work_dir:
+        trainers = {precision: Trainer(args, work_dir, precision) for precision in PRECISIONS}
+        times = {(precision, method): [] for precision in PRECISIONS for method in METHODS}
+        for precision, method in times:  # Warms up, and lets cuDNN choose its kernels.
+            if gpu or method == 'grm':
+                trainers[precision].milliseconds(method, args.steps)
+        for _ in range(args.rounds):
+            for (precision, method), taken in times.items():
+                taken.append(trainers[precision].milliseconds(method, args.steps))
+        shares = {method: trainers['fp32'].masked_share(method) for method in METHODS}
+
+    def ratio(slow, fast):
+        rounds = [a / b for a, b in zip(times[slow], times[fast], strict=True)]
+        return spread(rounds)
+
+    def spread(values):
+        return [round(pick(values), 3) for pick in (statistics.median, min, max)]
+
+    result = {
+        'device': torch.cuda.get_device_name() if gpu else f'{platform.machine()} CPU',
+        'threads': torch.get_num_threads(),
+        'torch': str(torch.__version__),
+        'batch_size': args.batch_size,
+        'size': args.size,
+        'shipped': f'{trainers["shipped"].wrapper.cast_dtype}, channels-last',
+        'masked share': shares,
+        'columns': ['median', 'least', 'most'],
+        **{f'ms: {method}, {kind}': spread(taken) for (kind, method), taken in times.items()},
+        **{f'grm / plain, {kind}': ratio((kind, 'grm'), (kind, 'plain')) for kind in PRECISIONS},
+        'authors in fp32 / grm as shipped': ratio(('fp32', 'authors'), ('shipped', 'grm')),
+        **{
+            f'authors / grm, {kind}': ratio((kind, 'authors'), (kind, 'grm')) for kind in PRECISIONS
+        },
+    }
+    for name, value in result.items():
+        print(f'{name:34} {value}')
+    if args.out:
+        write_text(args.out, json.dumps(result, indent=1))
+
+
+if __name__ == '__main__':
+    main()

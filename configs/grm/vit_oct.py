@@ -1,0 +1,4 @@
+_base_ = ['_base_/networks/vit.py', '_base_/data/oct.py', '_base_/training.py']
+
+model = dict(head=dict(num_classes=4))
+data_preprocessor = dict(num_classes=4)
