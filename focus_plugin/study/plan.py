@@ -14,7 +14,8 @@ from mmengine.registry import DefaultScope
 from mmpretrain.registry import DATASETS
 
 from ..datasets.fractions import label_subset, percent
-from ..datasets.listing import Listing
+from ..datasets.listing import Listing, list_split
+from ..datasets.medical_images import MedicalImageDataset
 from ..engine.config_tree import datasets_in, of_type
 from ..engine.launch import LOADERS, load_config
 from ..errors import FocusError
@@ -190,7 +191,12 @@ def _list_dataset(settings: dict[str, Any], root: Path) -> Listing:
     with DefaultScope.overwrite_default_scope('mmpretrain'):
         dataset = DATASETS.build(settings)
     samples = [dataset.get_data_info(index) for index in range(len(dataset))]
-    patients = [sample.get('patient') for sample in samples]
+    by_column = {}
+    if isinstance(dataset, MedicalImageDataset) and 'patient' not in samples[0]:
+        table = list_split(dataset.data_root, dataset.split, dataset.table, with_label=False)
+        files = (os.path.join(dataset.data_root, path) for path in table.paths)
+        by_column = dict(zip(files, table.patients or (), strict=False))
+    patients = [sample.get('patient') or by_column.get(sample['img_path']) for sample in samples]
     return Listing(
         paths=[Path(os.path.relpath(sample['img_path'], root)).as_posix() for sample in samples],
         labels=[int(sample.get('gt_label', -1)) for sample in samples],

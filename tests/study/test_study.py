@@ -10,6 +10,7 @@ import pytest
 from focus_plugin.cli import main
 from focus_plugin.evaluation.results import Results
 from focus_plugin.gaze.maps import write_map
+from focus_plugin.images import find_images
 from focus_plugin.study import workers
 from tests import tiny
 from tests.study_support import FINETUNE, PRETRAIN
@@ -168,6 +169,15 @@ def test_a_leak_stops_the_study_before_it_trains(moved, capsys):
     assert study() == 1
     assert '(val) = val/0/phantom00020.png (pre-training)' in capsys.readouterr().err
     assert not os.path.exists('out')
+
+
+def test_fine_tuning_checks_the_patient_column(moved, capsys):
+    names = find_images('images')
+    patients = {names[0]: 'twice', names[-1]: 'twice'}
+    rows = [f'{name},{name.split("/")[1]},{patients.get(name, name)}' for name in names]
+    Path('images/labels.csv').write_text('\n'.join(['image,label,patient', *rows]))
+    assert study('--arms', 'focus', '--protocols', 'finetune', '--dry-run') == 1
+    assert 'same patient' in capsys.readouterr().err
 
 
 def test_a_real_worker_gives_the_same_predictions(moved, monkeypatch):
