@@ -13,7 +13,9 @@ options = {
     'train_dataloader.batch_size': 256,
     'model.head.temperature': 0.2,
     'optim_wrapper': dict(
-        type='AutoAmpOptimWrapper', optimizer=dict(type='AdamW', lr=1e-3, weight_decay=0.05)
+        _delete_=True,
+        type='AutoAmpOptimWrapper',
+        optimizer=dict(type='AdamW', lr=1e-3, weight_decay=0.05),
     ),
     'auto_scale_lr.enable': False,
 }

@@ -64,7 +64,8 @@ class Planner:
 
     def _config(self, arm: Arm, name: str, options: dict[str, Any], seed: int) -> Config:
         gaze_root = arm.gaze_root and arm.gaze_root.replace('{seed}', str(seed))
-        load = partial(load_config, name, arm.data_root, gaze_root, cfg_options=options)
+        # Merging takes `_delete_` out of the options, which other arms share.
+        load = partial(load_config, name, arm.data_root, gaze_root, None, copy.deepcopy(options))
         config = copy.deepcopy(self._once((name, arm.data_root, gaze_root, options), load))
         config.randomness = {**config.get('randomness', {}), 'seed': seed}
         for dataset in datasets_in([config.get(key) for key in LOADERS]) if arm.ann_file else ():
