@@ -51,6 +51,13 @@ def label_subset(
     return np.sort(np.concatenate(chosen))
 
 
+def subset_seeds(seed: int, count: int) -> list[int]:
+    """The seeds of a seed's `count` subsets: itself, and others far from any typed seed."""
+    if not isinstance(count, int) or not 1 <= count <= 1000:
+        raise FocusError(f'`subsets` must be a whole number from 1 to 1000, not {count!r}.')
+    return [(seed + index * 1_000_000) % 2**31 for index in range(count)]
+
+
 def write_subset(path: PathLike, images: Sequence[str], chosen: Iterable[int]) -> None:
     """Save a subset as the `subset` of `MedicalImageDataset` reads it."""
     write_text(path, json.dumps([images[index] for index in chosen], indent=0))

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from ..datasets.fractions import check_subsets, label_subset, write_subset
+from ..datasets.fractions import check_subsets, label_subset, subset_seeds, write_subset
 from ..files import PathLike, write_text
 from ..models.encoder import Encoder, load_encoder
 from .data import LabelledData
@@ -33,6 +33,7 @@ def probe(
     fractions: Sequence[float] = (0.01, 0.05, 0.1, 0.2, 1.0),
     seeds: Sequence[int] = (0, 1, 2),
     *,
+    subsets: int = 1,
     balanced: float | None = None,
     grades: Sequence[str] | None = None,
     backbone: str = 'resnet50',
@@ -48,6 +49,7 @@ def probe(
         out: The folder to write.
         fractions: Shares of the training labels.
         seeds: Each draws its own label subsets. The first also draws random weights.
+        subsets: How many subsets of each fraction a seed draws. Their scores are averaged.
         balanced: The fraction at which every class gives equally many images.
         grades: Class names from the lowest grade to the highest, if they hold no numbers.
         backbone: The timm network for weights that do not describe themselves.
@@ -61,23 +63,26 @@ def probe(
     encoder = load_encoder(checkpoint, backbone, size, seeds[0])
     data = data if isinstance(data, LabelledData) else LabelledData.of_folder(data)
     scale, train = grades_of(data.classes, grades), data.splits['train']
-    subsets = {
-        (fraction, seed): label_subset(train.labels, fraction, seed, balanced)
+    labelled = {
+        (fraction, seed, draw): label_subset(train.labels, fraction, draw, balanced)
         for fraction, seed in product(fractions, seeds)
+        for draw in subset_seeds(seed, subsets)
     }
     data.check_leaks({'pre-training': encoder.training_images})
-    data.check_maps([gaze_root] if gaze_root else encoder.gaze_roots, subsets.values())
+    data.check_maps([gaze_root] if gaze_root else encoder.gaze_roots, labelled.values())
 
     features = _standardised_features(encoder, data, checkpoint)
     device = features['train'].device
     labels = {n: torch.tensor(data.splits[n].labels, device=device) for n in ('train', 'val')}
     fits, by_subset = [], {}
-    for (fraction, seed), subset in tqdm(subsets.items(), 'Probes', leave=False, disable=None):
+    for (fraction, seed, draw), subset in tqdm(
+        labelled.items(), 'Probes', leave=False, disable=None
+    ):
         key = subset.tobytes()  # with all the labels, every seed has the same subset
         if key not in by_subset:
             by_subset[key] = _best_probe(features, labels, subset, len(data.classes))
         fits.append(Fit(fraction, seed, *by_subset[key]))
-        write_subset(out / 'subsets' / f'{fraction:g}_seed{seed}.json', train.paths, subset)
+        write_subset(out / 'subsets' / f'{fraction:g}_seed{draw}.json', train.paths, subset)
 
     about = dict(
         checkpoint=str(checkpoint),

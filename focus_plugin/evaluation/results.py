@@ -5,7 +5,8 @@
 
 import json
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,7 @@ class Fit:
     seed: int
     details: dict[str, Any]
     probabilities: dict[str, np.ndarray]
+    scores: dict[str, dict[str, float]] = field(default_factory=dict)
 
 
 @dataclass
@@ -50,6 +52,10 @@ class Estimate:
 
     by_seed: dict[int, float] = field(default_factory=dict)
     draws: dict[int, np.ndarray] = field(default_factory=dict)
+
+    def add(self, seed: int, score: float, draws: np.ndarray) -> None:
+        self.by_seed[seed] = self.by_seed.get(seed, 0) + score
+        self.draws[seed] = self.draws.get(seed, 0) + draws
 
     def __sub__(self, other: 'Estimate') -> 'Estimate':
         """The paired difference, on the seeds that both have."""
@@ -74,42 +80,47 @@ class Results:
     about: dict[str, Any] = field(default_factory=dict)
 
     def estimates(self) -> dict[tuple[str, float, str], Estimate]:
-        """The scores by split, label fraction and metric."""
+        """The scores by split, label fraction and metric. Fits that share a seed are averaged."""
         estimates: dict[tuple[str, float, str], Estimate] = {}
+        alike = Counter((fit.fraction, fit.seed) for fit in self.fits)
         for split, images in self.splits.items():
             labels, weights = np.array(images.labels), images.resamples()
-            for fit in self._fits_on(split):
-                probabilities = fit.probabilities[split]
-                draws = weighted_scores(labels, probabilities, self.grades, weights)
-                for metric, score in grading_scores(labels, probabilities, self.grades).items():
+            for fit in self.fits:
+                share = 1 / alike[fit.fraction, fit.seed]
+                draws = weighted_scores(labels, fit.probabilities[split], self.grades, weights)
+                for metric, score in self._scores(fit, split).items():
                     estimate = estimates.setdefault((split, fit.fraction, metric), Estimate())
-                    estimate.by_seed[fit.seed], estimate.draws[fit.seed] = score, draws[metric]
+                    estimate.add(fit.seed, share * score, share * draws[metric])
         return estimates
+
+    def _scores(self, fit: Fit, split: str) -> dict[str, float]:
+        if split not in fit.scores:
+            labels = np.array(self.splits[split].labels)
+            fit.scores[split] = grading_scores(labels, fit.probabilities[split], self.grades)
+        return fit.scores[split]
 
     def confusion(self, split: str, fraction: float) -> np.ndarray:
         """The confusion matrix, summed over the seeds."""
-        fits = [fit for fit in self._fits_on(split) if fit.fraction == fraction]
+        fits = [fit for fit in self.fits if fit.fraction == fraction]
         return np.sum([self._confusion(fit, split) for fit in fits], axis=0)
 
     def _confusion(self, fit: Fit, split: str) -> np.ndarray:
         return confusion_matrix(np.array(self.splits[split].labels), fit.probabilities[split])
 
-    def _fits_on(self, split: str) -> Iterator[Fit]:
-        return (fit for fit in self.fits if split in fit.probabilities)
-
     def save(self, folder: PathLike) -> list[dict[str, Any]]:
         """Write both files, and return the summary: a row for each split, fraction and metric."""
-        estimates = self.estimates()
         summary = [
             dict(split=split, fraction=fraction, metric=metric, **estimate.summary())
-            for (split, fraction, metric), estimate in estimates.items()
+            for (split, fraction, metric), estimate in self.estimates().items()
         ]
         fits = []
         for fit in self.fits:
-            scores = {s: dict(confusion=self._confusion(fit, s).tolist()) for s in self.splits}
-            for (split, fraction, metric), estimate in estimates.items():
-                if fraction == fit.fraction:
-                    scores[split][metric] = estimate.by_seed[fit.seed]
+            scores = {
+                split: dict(
+                    self._scores(fit, split), confusion=self._confusion(fit, split).tolist()
+                )
+                for split in self.splits
+            }
             fits.append(dict(fraction=fit.fraction, seed=fit.seed, **fit.details, **scores))
         common = dict(format=FORMAT_VERSION, classes=self.classes, grades=self.grades)
         header = dict(

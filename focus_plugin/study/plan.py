@@ -13,7 +13,7 @@ from mmengine.config import Config
 from mmengine.registry import DefaultScope
 from mmpretrain.registry import DATASETS
 
-from ..datasets.fractions import label_subset, percent
+from ..datasets.fractions import label_subset, percent, subset_seeds
 from ..datasets.listing import Listing, list_split
 from ..datasets.medical_images import MedicalImageDataset
 from ..engine.config_tree import datasets_in, of_type
@@ -100,10 +100,12 @@ class Planner:
             raise FocusError('A probe needs data. Give --data-root, or `data_root` in the study.')
         where = (arm.data_root, self.with_test, arm.ann_file, arm.patient_pattern)
         data = self._once(where, partial(LabelledData.of_folder, *where, self.digests))
-        subsets = _subsets(arm, 'probe', seed, data)
-        pretraining, _ = self._pretraining(name, seed, data, list(subsets.values()))
+        draws = [_subsets(arm, 'probe', draw, data) for draw in subset_seeds(seed, arm.subsets)]
+        subsets = [subset for draw in draws for subset in draw.values()]
+        pretraining, _ = self._pretraining(name, seed, data, subsets)
         options: dict[str, Any] = dict(
-            fractions=list(subsets),
+            fractions=arm.fractions_for('probe'),
+            subsets=arm.subsets,
             seeds=[seed],
             balanced=arm.balanced,
             grades=arm.grades,
@@ -247,5 +249,5 @@ def _gaze_roots(config: Config) -> list[str]:
 def _in_words(arm: Arm, protocol: str) -> str:
     keys = ['config', 'pretrained', 'weights', 'data_root', 'balanced', 'size']
     keys += ['options', 'gaze_root'] if arm.config else ['backbone'] if arm.weights else []
-    keys += ['finetune', 'finetune_options'] if protocol == 'finetune' else []
+    keys += ['finetune', 'finetune_options'] if protocol == 'finetune' else ['subsets']
     return '; '.join(f'{key}: {value}' for key in keys if (value := getattr(arm, key)))

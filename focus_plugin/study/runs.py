@@ -83,6 +83,9 @@ class Run:
             seconds = round(time.monotonic() - started, 1)
             done = dict(checkpoint=checkpoint and checkpoint.name, seconds=seconds)
             write_text(self.folder / DONE_FILE, json.dumps(done))
+            # The others served to resume, and hundreds of runs would fill a disk with them.
+            for spare in set(self.folder.glob('*.pth')) - {checkpoint}:
+                spare.unlink()
 
 
 def _wait_for(lock: IO[str]) -> None:

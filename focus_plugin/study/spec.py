@@ -35,6 +35,7 @@ class Arm:
     finetune_options: dict[str, Any] = field(default_factory=dict)
     fractions: Sequence[float] = (0.01, 0.05, 0.1, 0.2, 1.0)
     finetune_fractions: Sequence[float] | None = None
+    subsets: int = 1
     balanced: float | None = None
     data_root: str | None = None
     gaze_root: str | None = None

@@ -45,7 +45,11 @@ def _train(config: Config, folder: Path) -> Path:
     runner = train(config)
     finished = runner.iter >= runner.max_iters
     # The process goes on to other runs, so end this one's loader processes and free the GPU.
-    del runner
+    # Left to the garbage collector, each of them would be waited for in vain for five seconds.
+    for loop in (runner._train_loop, runner._val_loop):
+        if hasattr(loop, 'dataloader'):
+            loop.dataloader._iterator = None
+    del runner, loop
     torch.compiler.reset()
     gc.collect()
     torch.cuda.empty_cache()

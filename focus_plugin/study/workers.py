@@ -4,6 +4,7 @@ A worker process takes one run after another, so that Python, MMPretrain and CUD
 After a failure it is replaced, since a failed run may leave the device in any state.
 """
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -121,6 +122,8 @@ def _serve(connection: Connection, environment: dict[str, str]) -> None:
             run = connection.recv()
         except (EOFError, OSError):
             os._exit(0)  # all is on disk, and unloading torch takes seconds
+        if not gc.get_freeze_count():
+            gc.freeze()  # the modules just imported, or every checkpoint's save would scan them
         run.folder.mkdir(parents=True, exist_ok=True)
         with run.log.open('a') as log:
             for stream in (sys.stdout, sys.stderr):

@@ -139,6 +139,18 @@ def test_the_report_is_rebuilt_from_small_files_alone(moved):
     assert len(same_backbone) == 5 and not same_backbone[['mean', 'low', 'high']].any(axis=None)
 
 
+def test_several_subsets_are_averaged_and_count_as_one_seed(moved):
+    Path('tiny.py').write_text(STUDY + 'subsets = 3')
+    assert study('--val-only', '--arms', 'searched') == 0
+    written = max(Path('out/runs/searched').rglob('results.json'), key=os.path.getmtime)
+    fits = [fit for fit in json.loads(written.read_text())['fits'] if fit['fraction'] == 0.5]
+    areas = [fit['val']['auc'] for fit in fits]
+    assert len(set(areas)) == 3
+    scores = pd.read_csv('out/scores.csv')
+    row = scores.query('arm == "searched" and metric == "auc" and fraction == 0.5').iloc[0]
+    assert (row['mean'], row['seeds']) == pytest.approx((np.mean(areas), 1), abs=1e-3)
+
+
 def test_a_failed_run_is_reported_and_the_others_go_on(moved, capsys):
     broken = (
         "arms['broken'] = dict(config='simclr_searched_knee', options={'model.neck.type': 'No'})"
@@ -151,16 +163,23 @@ def test_a_failed_run_is_reported_and_the_others_go_on(moved, capsys):
     assert set(plan(capsys).values()) == {'failed'}
 
 
-def test_an_interrupted_run_resumes_to_the_same_weights(moved):
+def test_an_interrupted_run_resumes_to_the_same_weights(moved, monkeypatch):
+    from focus_plugin.engine.safe_stop import SafeStopHook
+
     options = ['--val-only', '--arms', 'searched', '--cfg-options', 'train_cfg.max_epochs=2']
-    assert study(*options) == 0
-    last = next(Path('out').rglob('epoch_2.pth'))
-    whole, first_saved = tiny.weights(last), last.with_name('epoch_1.pth').stat().st_mtime_ns
-    for path in [last, *Path('out/runs/searched').rglob('done.json')]:
-        path.unlink()
-    assert study(*options) == 0
-    assert tiny.same(tiny.weights(last), whole)
-    assert last.with_name('epoch_1.pth').stat().st_mtime_ns == first_saved
+    assert study(*options, '--out', 'whole') == 0
+    epochs = []
+
+    def interrupt_once(hook, runner):
+        epochs.append(runner.epoch)
+        if epochs == [0, 1]:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(SafeStopHook, 'before_train_epoch', interrupt_once)
+    assert (study(*options, '--out', 'cut'), study(*options, '--out', 'cut')) == (130, 0)
+    assert epochs == [0, 1, 1]
+    (whole,), (cut,) = (Path(out).rglob('*.pth') for out in ('whole', 'cut'))
+    assert tiny.same(tiny.weights(whole), tiny.weights(cut))
 
 
 def test_a_leak_stops_the_study_before_it_trains(moved, capsys):
