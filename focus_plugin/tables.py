@@ -22,7 +22,8 @@ MAX_BYTES = 4 * 2**30
 HEAD_BYTES = 2**20
 HEADER_WITHIN_LINES = 100
 SEPARATORS = '\t;,|'
-ENCODINGS = ['utf_8', 'utf_16', 'utf_16_le', 'cp1252']
+# The first that fits wins: judged by its looks, a short UTF-8 table can pass for another.
+ENCODINGS = ['utf_8', 'utf_16', 'cp1252', 'utf_16_le']
 WORKBOOK_SIGNATURES = (b'PK\x03\x04', b'\xd0\xcf\x11\xe0')
 MISSING = ('', '.', 'nan', 'na', 'n/a', 'null', 'none')
 GROUPED_DIGITS = r'[-+]?[1-9]\d{0,2}[.,]\d{3}'
@@ -62,11 +63,13 @@ def open_text(path: PathLike) -> Iterator[TextIO]:
         # An even offset at a line end splits no character.
         head = head[: (head.rfind(b'\n') + 1) // 2 * 2] or head
     not_text = FocusError(f'{path} is not text in a known encoding. Save it as UTF-8.')
-    match = from_bytes(head, cp_isolation=ENCODINGS, threshold=10.0).best()
-    if match is None:
+    matches = from_bytes(head, cp_isolation=ENCODINGS, threshold=10.0)
+    fits = [match.encoding for match in matches if '\0' not in str(match)[:4]]
+    if not fits:
         raise not_text
+    encoding = min(fits, key=ENCODINGS.index)
     try:
-        with open(path, encoding=match.encoding.replace('utf_8', 'utf_8_sig')) as text:
+        with open(path, encoding=encoding.replace('utf_8', 'utf_8_sig')) as text:
             yield text
     except UnicodeError as error:
         raise not_text from error
@@ -223,20 +226,28 @@ def read_numbers(table: pd.DataFrame, columns: Sequence[str], path: PathLike) ->
 
 
 def _check_decimal_mark(table: pd.DataFrame, columns: Sequence[str], path: PathLike) -> None:
-    def holding(mark: str) -> list[pd.Series]:
-        return [table[name][table[name].str.contains(mark, regex=False)] for name in columns]
+    def holding(name: str, mark: str) -> pd.Series:
+        return table[name][table[name].str.contains(mark, regex=False)]
 
-    commas = holding(',')
-    if not any(len(cells) for cells in commas):
-        return
-    is_decimal = any(not cells.str.fullmatch(GROUPED_DIGITS).all() for cells in commas)
-    for cells in holding('.') if is_decimal else commas:
-        if (unclear := cells.str.fullmatch(GROUPED_DIGITS)).any():
-            line = unclear.idxmax()
-            raise FocusError(
-                f'{path}, line {line}: {cells.name} is {cells[line]!r}, which could be a decimal '
-                'or thousands. Save the table with decimal points and no thousands separator.'
-            )
+    def all_grouped(cells: pd.Series) -> bool:
+        # The first few settle it for most columns.
+        return all(part.str.fullmatch(GROUPED_DIGITS).all() for part in (cells.iloc[:99], cells))
+
+    commas = [holding(name, ',') for name in columns]
+    comma_is_decimal = not all(map(all_grouped, commas))
+    suspects = [] if comma_is_decimal else commas
+    for name in columns:
+        points = holding(name, '.')
+        if comma_is_decimal:
+            suspects.append(points[points.str.fullmatch(GROUPED_DIGITS)])
+        elif len(points) and all_grouped(points) and table[name].str.fullmatch(r'\d{3}').any():
+            # 1.301 among whole numbers such as 330.
+            suspects.append(points[points.str.fullmatch(r'\d\.\d{3}')])
+    for cells in filter(len, suspects):
+        raise FocusError(
+            f'{path}, line {cells.index[0]}: {cells.name} is {cells.iloc[0]!r}, which could be a '
+            'decimal or thousands. Save the table with decimal points and no thousands separator.'
+        )
 
 
 def _to_floats(cells: pd.Series, path: PathLike) -> np.ndarray:

@@ -95,6 +95,7 @@ def test_numbers_as_people_type_them(tmp_path):
     [
         (['12', '1,250'], 'thousands'),
         (['1,5', '1.250'], 'thousands'),
+        (['330', '1.301'], 'thousands'),
         (['1', '#DIV/0!'], 'not a number'),
         (['1', 'inf'], 'not a number'),
         (['1', '1,250.5'], 'not a number'),
@@ -103,3 +104,11 @@ def test_numbers_as_people_type_them(tmp_path):
 def test_an_unclear_number_is_refused_with_its_line(tmp_path, cells, message):
     with pytest.raises(FocusError, match=f'line 3: x is .*{message}'):
         numbers(tmp_path, cells)
+
+
+@pytest.mark.parametrize('name', ['é', 'éé', 'üñ', 'Åøç', 'колено', 'ол_1'])
+def test_a_short_utf8_table_is_not_taken_for_another_encoding(tmp_path, name):
+    for count in range(1, 7):
+        names = [f'{name * count}.png'] * count
+        table = read(tmp_path, 'image,x,y\n' + ''.join(f'{each},1,2\n' for each in names))
+        assert list(table['image']) == names

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import FocusError
+from ..images.naming import fold
 from ..tables import column_name, find_header, first_lines, read_numbers, read_table
 from . import eyelink, miceye
 from .formats import FORMATS, TEXT_ROLES, Format
@@ -62,7 +63,8 @@ def _read_columns(
             rows[in_ms] = numbers[name] * 1000
     rows = new_rows(rows)
     if 'image' in rows:
-        drop(rows, rows['image'].str.lower().isin(layout.no_image), Fate.NO_IMAGE)
+        blank = [name for name in rows['image'].cat.categories if fold(name) in layout.no_image]
+        drop(rows, rows['image'].isin(blank), Fate.NO_IMAGE)
     if layout.tidy:
         layout.tidy(rows)
     return Export(path, layout.name, coordinates, rows)

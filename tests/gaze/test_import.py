@@ -17,6 +17,7 @@ from focus_plugin.gaze.heat import render_heat
 from focus_plugin.gaze.importing import import_gaze
 from focus_plugin.gaze.maps import read_map
 from focus_plugin.gaze.options import ImportOptions
+from focus_plugin.gaze.template import draw_template
 from focus_plugin.images import write_png
 from focus_plugin.images.naming import ImageIndex
 from focus_plugin.reports.gaze_import import doubts, write_import_report
@@ -244,8 +245,6 @@ def test_the_report_is_self_contained_and_names_stay_text(folder):
 
 def test_template(capsys):
     assert main(['gaze', 'template', 'knee', '--out', 'joint.png', '--size', '64']) == 0
-    heat = read_map('joint.png')
-    assert heat.shape == (64, 64)
-    assert heat.sum(axis=1).argmax() in (31, 32)
+    np.testing.assert_allclose(read_map('joint.png'), draw_template('knee', 64), atol=1 / 255)
     assert main(['gaze', 'template', 'elbow', '--out', 'joint.png']) == 1
     assert 'Choose from knee' in capsys.readouterr().err
