@@ -57,7 +57,7 @@ def arms(args: argparse.Namespace, scratch: Path) -> dict[str, list[str]]:
     compiled = (
         [] if args.cpu else ['FastTrainingHook.compile=True', 'default_hooks.clock.wait_after=3']
     )
-    loader_rows = [] if args.cpu else ['default_hooks.clock.four_workers_from=4']
+    loader_rows = [] if args.cpu else ['default_hooks.clock.four_workers_from=4', 'FastTrainingHook.device_views=True']
     for method, base in STOCK.items():
         config = f'{method}_focus_knee'
         ours[f'{method} ours'] = train(

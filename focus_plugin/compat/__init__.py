@@ -19,6 +19,7 @@ REPAIRS = [
     ('hook_state', 'mmengine.runner'),
     ('runner_names', 'mmengine.runner'),
     ('cpu_distributed', 'mmengine.runner'),
+    ('slurm_port', 'mmengine.runner'),
     ('cpu_amp', 'mmengine.optim.optimizer.amp_optimizer_wrapper'),
     ('seeding', 'mmengine.runner'),
     ('batch_stream', 'mmengine.runner'),

@@ -9,6 +9,7 @@ import torch
 from mmengine.config import Config, DictAction
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
+from mmengine.utils import import_modules_from_strings
 
 from ..errors import FocusError
 from ..files import PathLike
@@ -45,6 +46,7 @@ def merge_options(cfg: Config, options: Mapping[str, Any]) -> None:
                     item[name] = {}
                 item = item[name]
             item[rest[-1]] = value
+    import_modules_from_strings(**cfg.get('custom_imports') or {'imports': None})
 
 
 def _read(path: Path) -> Config:
