@@ -65,6 +65,8 @@ def run_stock(args: argparse.Namespace, folder: str) -> list[float]:
     runner, clock = Runner.from_cfg(config), EpochClock()
     runner.register_hook(clock)
     runner.train()
+    # Stop the loaders now: the garbage collector would wait for them inside a later timing.
+    runner.train_dataloader._iterator = runner.val_dataloader._iterator = None
     return [end - start for start, end in pairwise(clock.ends)]
 
 

@@ -113,6 +113,25 @@ class Encoder(nn.Module):
         return pooled(self.backbone(self.preprocessing.normalise(images, self.channels)))
 
 
+def training_images(checkpoint: dict[str, Any]) -> dict[str, str]:
+    """{relative path: content digest}; empty if the checkpoint does not list them."""
+    return checkpoint.get('meta', {}).get('focus', {}).get('images') or {}
+
+
+def stored_encoder(checkpoint: dict[str, Any], source: PathLike, size: int | None) -> Encoder:
+    """The backbone of an MMEngine checkpoint, which holds its own config."""
+    model, config = model_from(checkpoint, source)
+    if not hasattr(model, 'backbone'):
+        raise FocusError(f'{source} has no backbone. Give a pre-trained model or a classifier.')
+    encoder = Encoder(
+        model.get_submodule('backbone'), Preprocessing.of_config(config, source, size)
+    )
+    encoder.training_images = training_images(checkpoint)
+    training = _pipeline(config.get('train_dataloader')) or []
+    encoder.gaze_roots = [step['gaze_root'] for step in training if step.get('gaze_root')]
+    return encoder.eval()
+
+
 def baseline_weights(source: str, architecture: str) -> str | None:
     """The file or hub name that `source` stands for; None for random weights."""
     if source == 'imagenet':
@@ -135,15 +154,7 @@ def load_encoder(
     weights = baseline_weights(str(source), architecture)
     checkpoint = read_checkpoint(weights) if weights else {}
     if 'cfg' in checkpoint.get('meta', {}):
-        model, config = model_from(checkpoint, source)
-        if not hasattr(model, 'backbone'):
-            raise FocusError(f'{source} has no backbone. Give a pre-trained model or a classifier.')
-        encoder = Encoder(
-            model.get_submodule('backbone'), Preprocessing.of_config(config, source, size)
-        )
-        encoder.training_images = checkpoint['meta'].get('focus', {}).get('images', {})
-        training = _pipeline(config.get('train_dataloader')) or []
-        encoder.gaze_roots = [step['gaze_root'] for step in training if step.get('gaze_root')]
+        encoder = stored_encoder(checkpoint, source, size)
     else:
         exported = _export_description(weights)
         with torch.random.fork_rng(devices=[]):
@@ -152,7 +163,11 @@ def load_encoder(
         if weights:
             _load_whole(network, weights)
         mean, std = ([255 * v for v in network.pretrained_cfg[key]] for key in ('mean', 'std'))
-        preprocessing = Preprocessing([*_loader([]), _resize(_DEFAULT_SIZE)], mean, std, True)
+        fixed = network.pretrained_cfg.get('fixed_input_size')
+        own_size = network.pretrained_cfg['input_size'][-1] if fixed else _DEFAULT_SIZE
+        if fixed and size not in (None, own_size):
+            raise FocusError(f'This network takes only {own_size} px images. Leave out --size.')
+        preprocessing = Preprocessing([*_loader([]), _resize(own_size)], mean, std, True)
         if exported:
             preprocessing = Preprocessing(**exported['preprocessing'])
         if size:

@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from safetensors.torch import save
 
+from ..compat.checkpoint_loading import read_checkpoint
 from ..errors import FocusError
 from ..files import PathLike, write_aside, write_text
-from .encoder import METADATA_KEY, Encoder, load_encoder
+from .encoder import METADATA_KEY, Encoder, stored_encoder
 
 FORMAT_VERSION = 1
 
@@ -25,7 +26,7 @@ def export_backbone(checkpoint: PathLike, out: PathLike) -> dict[str, Any]:
         raise FocusError(f'{out} must end in .safetensors, by which loaders know the format.')
     if out.resolve() == Path(checkpoint).resolve():
         raise FocusError(f'{out} is the checkpoint itself. Choose another name.')
-    encoder = load_encoder(checkpoint).cpu()
+    encoder = stored_encoder(read_checkpoint(checkpoint), checkpoint, None).cpu()
     network: Any = getattr(encoder.backbone, 'timm_model', encoder.backbone)
     if hasattr(network, 'pretrained_cfg'):
         architecture = network.pretrained_cfg['architecture']

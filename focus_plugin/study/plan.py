@@ -13,6 +13,7 @@ from mmengine.config import Config
 from mmengine.registry import DefaultScope
 from mmpretrain.registry import DATASETS
 
+from ..compat.checkpoint_loading import read_checkpoint
 from ..datasets.fractions import label_subset, percent, subset_seeds
 from ..datasets.listing import Listing, list_split
 from ..datasets.medical_images import MedicalImageDataset
@@ -22,7 +23,7 @@ from ..errors import FocusError
 from ..evaluation.data import Digests, LabelledData, split_names
 from ..evaluation.grading import grades_of
 from ..evaluation.results import Fit
-from ..models.encoder import baseline_weights
+from ..models.encoder import baseline_weights, training_images
 from . import tasks
 from .fingerprints import Fingerprints, digest
 from .runs import Run
@@ -78,6 +79,9 @@ class Planner:
         """The run that makes the arm's backbone, if it has one, and that run's config."""
         name = self.study.arms[name].pretrained or name
         arm = self.study.arms[name]
+        if arm.weights and os.path.isfile(arm.weights):
+            seen = self._once(arm.weights, partial(_training_images, arm.weights))
+            data.check_leaks({f'training of {arm.weights}': seen})
         if not arm.config:
             return None, None
         config = self._config(arm, arm.config, arm.options, seed)
@@ -217,6 +221,10 @@ def _weights(arm: Arm) -> str:
     if arm.weights == 'imagenet' and arm.imagenet:
         return arm.imagenet
     return baseline_weights(arm.weights, arm.backbone) or 'random'
+
+
+def _training_images(checkpoint: str) -> dict[str, str]:
+    return training_images(read_checkpoint(checkpoint))
 
 
 def _start_from_weights(config: Config, arm: Arm) -> None:

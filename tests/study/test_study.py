@@ -190,6 +190,15 @@ def test_a_leak_stops_the_study_before_it_trains(moved, capsys):
     assert not os.path.exists('out')
 
 
+def test_the_training_images_of_given_weights_are_checked(moved, capsys):
+    weights = next(Path('out/runs/searched').rglob('*.pth'))
+    arm = f"arms['given'] = dict(weights='{weights}', protocols=['finetune'])"
+    Path('tiny.py').write_text(STUDY + arm)
+    Path('images/train/0/phantom00000.png').rename('images/test/0/phantom00000.png')
+    assert study('--arms', 'given', '--dry-run') == 1
+    assert f'phantom00000.png (training of {weights})' in capsys.readouterr().err
+
+
 def test_fine_tuning_checks_the_patient_column(moved, capsys):
     names = find_images('images')
     patients = {names[0]: 'twice', names[-1]: 'twice'}
