@@ -203,7 +203,9 @@ def _list_dataset(settings: dict[str, Any], root: Path) -> Listing:
         table = list_split(dataset.data_root, dataset.split, dataset.table, with_label=False)
         files = (os.path.join(dataset.data_root, path) for path in table.paths)
         by_column = dict(zip(files, table.patients or (), strict=False))
-    patients = [sample.get('patient') or by_column.get(sample['img_path']) for sample in samples]
+    patients: list[Any] = [
+        sample.get('patient') or by_column.get(sample['img_path']) for sample in samples
+    ]
     return Listing(
         paths=[Path(os.path.relpath(sample['img_path'], root)).as_posix() for sample in samples],
         labels=[int(sample.get('gt_label', -1)) for sample in samples],
