@@ -47,6 +47,7 @@ def arms(args: argparse.Namespace, scratch: Path) -> dict[str, list[str]]:
             *(f'train_dataloader.batch_size={batch}', f'train_cfg.max_epochs={epochs}'),
             'default_hooks.checkpoint.save_last=False',
             'default_hooks.checkpoint.interval=-1',
+            'default_hooks.knn=None',
             'custom_imports.imports=[focus_plugin,training_clock]',
             'default_hooks.clock.type=ClockHook',
             *options,
@@ -57,11 +58,15 @@ def arms(args: argparse.Namespace, scratch: Path) -> dict[str, list[str]]:
     compiled = (
         [] if args.cpu else ['FastTrainingHook.compile=True', 'default_hooks.clock.wait_after=3']
     )
-    loader_rows = [] if args.cpu else ['default_hooks.clock.four_workers_from=4', 'FastTrainingHook.device_views=True']
+    loader_rows = (
+        []
+        if args.cpu
+        else ['default_hooks.clock.four_workers_from=4', 'FastTrainingHook.device_views=True']
+    )
     for method, base in STOCK.items():
         config = f'{method}_focus_knee'
         ours[f'{method} ours'] = train(
-            config, args.batch, 3 if args.cpu else 8, *compiled, *loader_rows
+            config, args.batch, 3 if args.cpu else 7, *compiled, *loader_rows
         )
         stock = scratch / f'{method}.py'
         stock.write_text(STOCK_CONFIG.format(base=base))

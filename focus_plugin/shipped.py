@@ -16,5 +16,9 @@ def find_config(name: PathLike) -> Path:
     for path in (Path(name), CONFIGS / f'{bare}.py'):
         if path.is_file():
             return path
-    shipped = sorted(path.stem for path in CONFIGS.glob('*.py'))
+    shipped = sorted(
+        path.relative_to(CONFIGS).with_suffix('').as_posix()
+        for pattern in ('*.py', 'grm/*.py')
+        for path in CONFIGS.glob(pattern)
+    )
     raise FocusError(f'There is no config {name}. Give a file, or one of: {some_of(shipped, 30)}.')

@@ -21,6 +21,7 @@ def options(name):
         loaders = {f'{split}_dataloader.num_workers': 0 for split in ('val', 'test')}
         return BACKBONE | RUN | sizes | loaders | {'model.head.in_channels': 64}
     small = BACKBONE | RUN | {'model.neck.in_channels': 64, 'model.neck.hid_channels': 16}
+    small['default_hooks.knn'] = None
     if name.startswith('byol'):
         small['model.head.predictor.hid_channels'] = 16
     if name.startswith('moco'):

@@ -21,4 +21,4 @@ train_dataloader = dict(
 )
 train_cfg = dict(type='EpochBasedTrainLoop', max_epochs=200)
 # A save takes as long as a short epoch on a GPU. A stop signal saves at once.
-default_hooks = dict(checkpoint=dict(interval=10))
+default_hooks = dict(checkpoint=dict(interval=10), knn=dict(type='KnnHook', interval=10))

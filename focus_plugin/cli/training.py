@@ -16,7 +16,7 @@ def add_config_arguments(parser: argparse.ArgumentParser) -> None:
         nargs='+',
         action='extend',
         metavar='KEY=VALUE',
-        help='override settings, by path (train_cfg.max_epochs=10) or by type (FocusViews.scale=96)',
+        help='override settings by path (train_cfg.max_epochs=9) or by type (FocusViews.scale=96)',
     )
 
 

@@ -30,14 +30,17 @@ def _call_hook(stock: Any, runner: Any, args: tuple, kwargs: dict) -> None:
                 hook.load_state_dict(states[name])
 
 
+def _patience(hook: Any) -> dict[str, float]:
+    return {'wait_count': hook.wait_count, 'best_score': float(hook.best_score)}
+
+
+def _restore_patience(hook: Any, state: dict[str, float]) -> None:
+    hook.wait_count, hook.best_score = state['wait_count'], state['best_score']
+
+
 def apply(runners: Any) -> None:
     from mmengine.hooks import EarlyStoppingHook
 
-    EarlyStoppingHook.state_dict = lambda hook: {
-        'wait_count': hook.wait_count,
-        'best_score': float(hook.best_score),
-    }
-    EarlyStoppingHook.load_state_dict = lambda hook, state: vars(hook).update(
-        wait_count=state['wait_count'], best_score=state['best_score']
-    )
+    EarlyStoppingHook.state_dict = _patience
+    EarlyStoppingHook.load_state_dict = _restore_patience
     wrap_function_wrapper(runners.Runner, 'call_hook', _call_hook)

@@ -29,5 +29,10 @@ def train_guarded(runner: Any, train: Callable[[], Any]) -> Any:
     if runner.rank == 0:
         for leftover in Path(runner.work_dir).glob('.*.part'):  # from a kill during a save
             leftover.unlink()
-    with stop.listening():
-        return train()
+    try:
+        with stop.listening():
+            return train()
+    finally:
+        # Left to the garbage collector, each persistent worker is waited for in vain for 5 s.
+        if loader := getattr(runner._val_loop, 'dataloader', None):
+            loader._iterator = None

@@ -19,7 +19,7 @@ class FusedLARS(LARS):
         with torch.enable_grad():
             loss = closure() if closure else None
         # `paramwise_cfg` makes a group of each tensor, but few of them differ.
-        alike = defaultdict(list)
+        alike: defaultdict[tuple, list[torch.Tensor]] = defaultdict(list)
         for group in self.param_groups:
             key = (group.get('lars_exclude', False), *(group[name] for name in _SETTINGS))
             alike[key] += [p for p in group['params'] if p.grad is not None]

@@ -103,8 +103,9 @@ def build_runner(cfg: Config) -> Runner:
             loader.pop('prefetch_factor', None)
         if not torch.cuda.is_available():
             loader['pin_memory'] = False
-    if cfg.get('default_hooks', {}).get('fast', True) is None:
-        del cfg.default_hooks['fast']  # the Runner lets None remove its own hooks only
+    for name in ('fast', 'knn'):  # the Runner lets None remove its own hooks only
+        if (cfg.get('default_hooks') or {}).get(name, True) is None:
+            del cfg.default_hooks[name]
     return RUNNERS.build(cfg) if 'runner_type' in cfg else Runner.from_cfg(cfg)
 
 

@@ -21,7 +21,7 @@ class FusedUpdate:
         self.buffers: defaultdict[torch.dtype, tuple[list, list]] = defaultdict(lambda: ([], []))
 
     @staticmethod
-    def fits(module: nn.Module) -> bool:
+    def fits(module: Any) -> bool:
         stock = type(module) in (ExponentialMovingAverage, CosineEMA)
         return stock and not module.update_buffers and module.interval == 1
 

@@ -52,7 +52,7 @@ def picture_size(path: PathLike) -> tuple[int, int]:
 
 def picture_pixels(image: Image.Image, path: PathLike) -> np.ndarray:
     """Upright grey or BGR pixels, as deep as the file holds them, without alpha."""
-    if image.mode in ('RGB', 'RGBA') and image.tile and ';16' in str(image.tile[0][3]):
+    if image.mode in ('RGB', 'RGBA') and ';16' in str(getattr(image, 'tile', [])[:1]):
         # Pillow would cut 16-bit colour down to its high byte.
         flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR
         return np.ascontiguousarray(cv2.imdecode(np.fromfile(path, np.uint8), flags)[..., :3])

@@ -63,7 +63,7 @@ class GazeWeights:
         return self._cores[keep]
 
     def bounds(self, frame: Frame) -> tuple[float, float]:
-        """At least and at most what `touching` gives, from upright boxes, in a tenth of its time."""
+        """At least and at most what `touching` gives, from upright boxes, which are quicker."""
         a, b, c, d, e, f = frame
         area = a * e - b * d
         x, y = (e * (0.5 - c) - b * (0.5 - f)) / area, (a * (0.5 - f) - d * (0.5 - c)) / area

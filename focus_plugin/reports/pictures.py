@@ -46,7 +46,7 @@ def contact_sheet(
         for column, (image, caption) in enumerate(row):
             factor = tile / max(image.shape[:2])
             height, width = (max(1, round(side * factor)) for side in image.shape[:2])
-            y, x = top + row_index * down, _GAP + column * across
-            sheet[y : y + height, x : x + width] = resize(_as_bgr(image), height, width)
-            _write(sheet, caption, x, y + tile + _CAPTION_HEIGHT - 6, tile)
+            y, x = top + row_index * down + tile, _GAP + column * across
+            sheet[y - height : y, x : x + width] = resize(_as_bgr(image), height, width)
+            _write(sheet, caption, x, y + _CAPTION_HEIGHT - 6, tile)
     return sheet

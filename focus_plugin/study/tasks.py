@@ -44,12 +44,7 @@ def _train(config: Config, folder: Path) -> Path:
         (folder / 'last_checkpoint').unlink(missing_ok=True)
     runner = train(config)
     finished = runner.iter >= runner.max_iters
-    # The process goes on to other runs, so end this one's loader processes and free the GPU.
-    # Left to the garbage collector, each of them would be waited for in vain for five seconds.
-    for loop in (runner._train_loop, runner._val_loop):
-        if hasattr(loop, 'dataloader'):
-            loop.dataloader._iterator = None
-    del runner, loop
+    del runner  # the process goes on to other runs, so free the GPU
     torch.compiler.reset()
     gc.collect()
     torch.cuda.empty_cache()

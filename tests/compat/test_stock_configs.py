@@ -35,7 +35,7 @@ def small_stock(method, knees, tmp_path, edits='', **more):
     file.write_text(USER_CONFIG.format(base=STOCK[method], edits=edits, root=root))
     cfg = Config.fromfile(file)
     options = tiny.options(f'{method}_default') | {'work_dir': str(tmp_path / 'run')}
-    del options['optim_wrapper.dtype']
+    del options['optim_wrapper.dtype'], options['default_hooks.knn']
     merge_options(cfg, options | {'train_dataloader.num_workers': 1} | more)
     return cfg
 

@@ -39,7 +39,10 @@ def test_a_flat_folder_is_for_pre_training_only(tmp_path):
     ('text', 'encoding'),
     [
         ('image,label\né 1.dcm,0\nb.dcm,10\nc.dcm,2\n', 'utf-8'),
-        ('Grades\r\n\r\nKL Grade;File Name\r\n0,0;É 1\r\n;\r\n10;C:\\x\\B.DCM\r\n2;c\r\n', 'utf-16'),
+        (
+            'Grades\r\n\r\nKL Grade;File Name\r\n0,0;É 1\r\n;\r\n10;C:\\x\\B.DCM\r\n2;c\r\n',
+            'utf-16',
+        ),
         ('path\tlabel\tnote\né 1.dcm\t0.0\t\nb.dcm\t10\tx\nc.dcm\t2\t\nd.dcm\t\t\n', 'cp1252'),
         ('é 1.dcm 0\n\nb.dcm\t10\r\nc.dcm  2', 'utf-8-sig'),
     ],

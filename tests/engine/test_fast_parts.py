@@ -15,7 +15,13 @@ from tests import tiny
 )
 def test_fused_lars_takes_the_stock_steps(settings):
     torch.manual_seed(0)
-    start = [torch.randn(4, 3, 2, 2), torch.zeros(5), torch.randn(7), torch.randn(3), torch.randn(2)]
+    start = [
+        torch.randn(4, 3, 2, 2),
+        torch.zeros(5),
+        torch.randn(7),
+        torch.randn(3),
+        torch.randn(2),
+    ]
     grads = [[torch.randn_like(p) * (i != 3) for i, p in enumerate(start[:4])] for _ in range(4)]
     ends = []
     for kind in (LARS, FusedLARS):
@@ -57,7 +63,9 @@ def test_the_model_sees_the_same_views_from_the_device(channels, knees, tmp_path
     seen = {}
     for on_device in (False, True):
         more = {'FastTrainingHook.device_views': on_device, 'LoadMedicalImage.channels': channels}
-        runner = build_runner(tiny.config('simclr_focus_knee', knees, tmp_path / str(on_device), more))
+        runner = build_runner(
+            tiny.config('simclr_focus_knee', knees, tmp_path / str(on_device), more)
+        )
         batches = seen[on_device] = []
         runner.model.backbone.register_forward_pre_hook(lambda _, x, b=batches: b.append(x[0]))
         runner.train()

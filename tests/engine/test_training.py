@@ -109,7 +109,9 @@ def test_fine_tuning_moves_the_backbone(knees, pretrained, tmp_path):
     source = pretrained / 'epoch_2.pth'
     more = {'model.backbone.init_cfg.checkpoint': str(source), 'train_cfg.max_epochs': 1}
     train(tiny.config('finetune_knee', knees, tmp_path, more))
-    before, after = (tiny.weights(p)['backbone.conv1.weight'] for p in (source, tmp_path / 'epoch_1.pth'))
+    before, after = (
+        tiny.weights(p)['backbone.conv1.weight'] for p in (source, tmp_path / 'epoch_1.pth')
+    )
     assert 0 < (before - after).abs().max() < 1e-3
 
 
@@ -163,7 +165,9 @@ def test_an_image_that_fails_in_a_worker_stops_the_run(knees, pretrained, tmp_pa
     more = {'val_dataloader.num_workers': 1}
     more['model.backbone.init_cfg.checkpoint'] = pretrained / 'epoch_2.pth'
     flags = ['--data-root', str(root), '--work-dir', str(tmp_path / 'run')]
-    assert main(['train', 'finetune_knee', *flags, *tiny.words(tiny.options('finetune') | more)]) == 1
+    assert (
+        main(['train', 'finetune_knee', *flags, *tiny.words(tiny.options('finetune') | more)]) == 1
+    )
     assert capsys.readouterr().err.splitlines()[-1].startswith(f'error: {broken} is empty')
 
 

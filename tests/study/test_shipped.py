@@ -25,7 +25,7 @@ def test_each_arm_has_its_own_config_whose_views_build(name):
         config = load_config(source[0], cfg_options=source[1]).to_dict()
         for step in of_type(config['train_dataloader'], 'FocusViews', 'LoadGazeMap'):
             TRANSFORMS.build(step)
-        configs.add(digest(config, arm.weights))
+        configs.add(digest(config, arm.weights, arm.pretrained))
     assert len(configs) == len(arms) > 1
     assert f'`{name}`' in MANUAL
 

@@ -42,21 +42,47 @@ GEOMETRIC = [
     [dict(type='RandomResizedCrop', scale=64, crop_ratio_range=(0.6, 1), backend='pillow')],
     [dict(type='EfficientNetRandomCrop', scale=64, min_covered=0.6)],
     [dict(type='EfficientNetCenterCrop', crop_size=64, crop_padding=8)],
-    [dict(type='RandomResizedCropAndInterpolationWithTwoPic', size=64, scale=(0.6, 1), interpolation='random')],
+    [
+        dict(
+            type='RandomResizedCropAndInterpolationWithTwoPic',
+            size=64,
+            scale=(0.6, 1),
+            interpolation='random',
+        )
+    ],
     [dict(type='RandomTranslatePad', size=130, aug_translate=True)],
     [dict(type='Rotate', magnitude_range=(0, 40), magnitude_std='inf', prob=0.8, pad_val=90)],
     [dict(type='Shear', magnitude=0.2, prob=0.8, pad_val=90)],
     [dict(type='Translate', magnitude=0.15, prob=0.8, direction='vertical', pad_val=90)],
     [dict(type='RandomApply', transforms=[FLIP], prob=0.8)],
     [dict(type='RandomChoice', transforms=[[FLIP], [dict(type='CenterCrop', crop_size=70)]])],
-    [dict(type='RandAugment', policies=[dict(type='Rotate', magnitude_range=(0, 30))], num_policies=2, magnitude_level=9)],
-    [dict(type='AutoAugment', policies=[[dict(type='Shear', magnitude=0.2, pad_val=90)], [dict(type='Rotate', angle=20.0)]])],
-    [dict(type='NumpyToPIL'), dict(type='MAERandomResizedCrop', size=64, scale=(0.6, 1)), dict(type='PILToNumpy')],
+    [
+        dict(
+            type='RandAugment',
+            policies=[dict(type='Rotate', magnitude_range=(0, 30))],
+            num_policies=2,
+            magnitude_level=9,
+        )
+    ],
+    [
+        dict(
+            type='AutoAugment',
+            policies=[
+                [dict(type='Shear', magnitude=0.2, pad_val=90)],
+                [dict(type='Rotate', angle=20.0)],
+            ],
+        )
+    ],
+    [
+        dict(type='NumpyToPIL'),
+        dict(type='MAERandomResizedCrop', size=64, scale=(0.6, 1)),
+        dict(type='PILToNumpy'),
+    ],
     vision('RandomResizedCrop', size=64, scale=(0.6, 1)),
     vision('RandomAffine', degrees=25, translate=(0.1, 0.1), fill=90),
     vision('RandomPerspective', p=0.8),
     vision('RandomHorizontalFlip'),
-]  # fmt: skip
+]
 
 
 @pytest.fixture(autouse=True)
@@ -224,7 +250,8 @@ def test_pipelines_without_gaze_match_a_process_without_the_plugin(tmp_path, mon
     ]
     file = tmp_path / 'pipelines.pkl'
     file.write_bytes(pickle.dumps([*GEOMETRIC, colour]))
-    save = "assert 'focus_plugin' not in sys.modules; pickle.dump(result, open(sys.argv[1] + '.out', 'wb'))"
+    save = "assert 'focus_plugin' not in sys.modules\n"
+    save += "pickle.dump(result, open(sys.argv[1] + '.out', 'wb'))"
     subprocess.run([sys.executable, '-c', STOCK_RUN + save, file], check=True)
     monkeypatch.setattr(sys, 'argv', ['', str(file)])
     exec(STOCK_RUN, here := {})

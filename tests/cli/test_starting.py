@@ -1,0 +1,62 @@
+import subprocess
+import sys
+import types
+
+import numpy as np
+import pytest
+
+from focus_plugin import doctor
+from focus_plugin.cli import main
+from focus_plugin.engine.launch import load_config
+from focus_plugin.images import read_image
+from focus_plugin.reports import preview
+
+
+def test_help_imports_nothing_heavy():
+    code = 'import sys, focus_plugin.cli as c; c.build_parser().format_help(); print(*sys.modules)'
+    loaded = subprocess.check_output([sys.executable, '-c', code], text=True).split()
+    assert not {'numpy', 'torch', 'cv2', 'pandas', 'mmengine'} & set(loaded)
+
+
+def test_the_demo_goes_all_the_way_and_spares_other_files(tmp_path, capsys):
+    (tmp_path / 'thesis.tex').write_text('mine')
+    assert main(['demo', '--quick', '--out', str(tmp_path)]) == 1
+    assert main(['demo', '--quick', '--out', str(out := tmp_path / 'demo')]) == 0
+    assert 'Synthetic knees' in capsys.readouterr().out
+    assert len(list(out.glob('maps/*/*/*.png'))) == 70 and (out / 'probe/results.json').is_file()
+    assert read_image(out / 'preview.png').std() > 30
+
+
+def test_preview_shows_guided_views_keeping_more(knees, monkeypatch):
+    monkeypatch.setattr(preview, 'contact_sheet', lambda rows, title: rows)
+    cfg = load_config(
+        'byol_focus_knee', knees / 'images', knees / 'maps', None, {'FocusViews.mask': None}
+    )
+    kept = {'guided': [], 'unguided': []}
+    for row in preview.preview(cfg, images=10, views=4):
+        assert row[1][1] == 'gaze'
+        for _, caption in row[2:]:
+            kept[caption.split(':')[0]].append(int(caption.split()[1][:-1]))
+    assert len(kept['guided']) == 40 and min(kept['guided']) >= 72 > min(kept['unguided'])
+    assert np.mean(kept['guided']) > np.mean(kept['unguided'])
+
+
+@pytest.mark.parametrize('name', ['byol_focus', 'byol_default', 'simclr_searched', 'finetune'])
+def test_preview_draws_any_shipped_pipeline(name, knees, tmp_path):
+    flags = ['--data-root', str(knees / 'images'), '--gaze-root', str(knees / 'template.png')]
+    assert main(['preview', f'{name}_knee', *flags, '--out', str(tmp_path / 'a.png')]) == 0
+    assert read_image(tmp_path / 'a.png').shape[0] > 6 * 160
+
+
+def test_doctor_passes_here(capsys):
+    assert main(['doctor']) == 0
+    assert 'cores' in capsys.readouterr().out
+
+
+def test_doctor_names_clashes_and_a_missing_libgl(monkeypatch):
+    monkeypatch.setattr(doctor, '_installed', lambda names: dict.fromkeys(names[:2], '1.0'))
+    failed = types.SimpleNamespace(returncode=1, stderr='ImportError: libGL.so.1: cannot open')
+    monkeypatch.setattr(subprocess, 'run', lambda *_, **__: failed)
+    problems = '\n'.join(doctor.examine()[1])
+    assert 'pip uninstall mmcv-lite mmcv,' in problems and '`cv2`' not in problems
+    assert 'libGL' in problems and '--no-deps opencv-python-headless' in problems

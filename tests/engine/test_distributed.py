@@ -1,0 +1,109 @@
+"""Two real processes over gloo on loopback."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+
+from focus_plugin.compat.checkpoint_loading import read_checkpoint
+from focus_plugin.engine.launch import build_runner
+from tests import tiny
+
+ROOT = Path(__file__).parents[2]
+ENV = {
+    **os.environ,
+    'PYTHON': sys.executable,
+    'PYTHONPATH': str(ROOT),
+    'CUDA_VISIBLE_DEVICES': '',
+    'GLOO_SOCKET_IFNAME': 'lo',
+}
+
+
+@pytest.fixture(scope='module')
+def out(knees, tmp_path_factory):
+    out = tmp_path_factory.mktemp('ranks')
+    torchrun = [sys.executable, '-m', 'torch.distributed.run', '--nproc-per-node=2']
+    torchrun += ['--rdzv-backend=c10d', '--rdzv-endpoint=127.0.0.1:0', '--local-addr=127.0.0.1']
+    script = Path(__file__).with_name('two_ranks.py')
+    subprocess.run([*torchrun, script, knees, out], env=ENV, check=True, timeout=240)
+    return out
+
+
+def of_ranks(out, name):
+    return [torch.load(out / f'rank{rank}.pt', weights_only=False)[name] for rank in (0, 1)]
+
+
+@pytest.mark.parametrize('name', ['byol', 'mocov2', 'simclr', 'classifier', 'predictor'])
+def test_ranks_see_other_views_and_end_with_equal_weights(name, out):
+    first, second = of_ranks(out, name)
+    assert tiny.same(first['weights'], second['weights'])
+    assert first['views'] and not set(first['views']) & set(second['views'])
+
+
+def test_rate_and_gaze_log_cover_both_ranks(out):
+    assert of_ranks(out, 'byol')[0]['rate'] == pytest.approx(4.8 * 8 / 4096)
+    assert 'of 32 views' in tiny.log_of(out / 'byol')
+
+
+def test_a_signal_to_one_rank_stops_both_and_resumes_exactly(out):
+    assert of_ranks(out, 'stopped') == [{'exit': 128 + signal.SIGUSR1}] * 2
+    assert tiny.same(of_ranks(out, 'resumed')[1]['weights'], of_ranks(out, 'byol')[1]['weights'])
+
+
+def test_validation_counts_each_of_eleven_images_once(out):
+    accuracy = of_ranks(out, 'classifier')[0]['scores']['accuracy/top1']
+    correct = accuracy * 11 / 100
+    assert correct > 0 and correct == pytest.approx(round(correct), abs=1e-4)
+
+
+def test_dist_train_saves_on_a_signal_from_any_directory(knees, tmp_path):
+    options = tiny.options('simclr') | {'train_cfg.max_epochs': 10_000}
+    options |= {'train_dataloader.num_workers': 1, 'default_hooks.checkpoint.interval': 10_000}
+    flags = ['--data-root', knees / 'images', '--gaze-root', knees / 'template.png']
+    command = [ROOT / 'tools/dist_train.sh', 'simclr_focus_knee', '2', *flags, *tiny.words(options)]
+    work_dir = tmp_path / 'work_dirs' / 'simclr_focus_knee'
+    with subprocess.Popen(command, cwd=tmp_path, env=ENV, stdout=subprocess.DEVNULL) as job:
+        try:
+            deadline = time.monotonic() + 120
+            while 'Epoch(train)' not in tiny.log_of(work_dir):
+                assert job.poll() is None and time.monotonic() < deadline
+                time.sleep(0.2)
+        finally:
+            job.send_signal(signal.SIGUSR1)
+        assert job.wait(60) != 0
+    assert read_checkpoint(work_dir / 'interrupted.pth')['meta']['iter'] > 0
+
+
+@pytest.mark.parametrize(
+    ('script', 'passed'),
+    [('train', ['my config.py', '--work-dir', 'b']), ('test', ['my config.py', 'b'])],
+)
+def test_slurm_scripts_hand_srun_their_arguments(script, passed, tmp_path):
+    (tmp_path / 'srun').write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
+    (tmp_path / 'srun').chmod(0o755)
+    env = {**ENV, 'PATH': f'{tmp_path}:{os.environ["PATH"]}', 'GPUS': '16'}
+    command = [ROOT / f'tools/slurm_{script}.sh', 'gpu', 'job', 'my config.py', 'b', '--amp']
+    words = subprocess.check_output(command, cwd=tmp_path, env=env, text=True).splitlines()
+    assert {'--partition=gpu', '--ntasks=16', '--ntasks-per-node=8', '--gres=gpu:8'} <= set(words)
+    start = words.index(str(ROOT / f'tools/{script}.py'))
+    assert words[start + 1 :] == [*passed, '--amp', '--launcher', 'slurm']
+
+
+def test_slurm_jobs_get_their_own_ports(monkeypatch, knees, tmp_path):
+    def join(**settings):
+        raise ConnectionError(os.environ['MASTER_PORT'], settings['backend'])
+
+    monkeypatch.setattr(torch.distributed, 'init_process_group', join)
+    slurm = dict(SLURM_PROCID='0', SLURM_NTASKS='2', SLURM_LOCALID='0', SLURM_NODELIST='localhost')
+    ports = set()
+    for job in ('41', '42'):
+        monkeypatch.setattr(os, 'environ', {**ENV, **slurm, 'SLURM_JOB_ID': job})
+        with pytest.raises(ConnectionError) as joined:
+            build_runner(tiny.config('byol_focus_knee', knees, tmp_path, {'launcher': 'slurm'}))
+        ports.add(joined.value.args[0])
+    assert len(ports) == 2

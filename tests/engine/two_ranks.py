@@ -1,0 +1,57 @@
+"""Run by test_distributed.py on each of two ranks."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import torch
+from mmengine.hooks import Hook
+
+from focus_plugin.engine.launch import build_runner, load_config
+from tests import tiny
+
+
+class Watch(Hook):
+    def __init__(self, stop_at=None):
+        self.views, self.stop_at = [], stop_at
+
+    def before_train_iter(self, runner, batch_idx, data_batch=None):
+        self.views += [view.numpy().tobytes() for view in data_batch['inputs'][0]]
+        if (runner.rank, runner.iter) == (1, self.stop_at):
+            os.kill(os.getpid(), signal.SIGUSR1)
+
+
+def run(cfg, stop_at=None):
+    cfg.launcher = 'pytorch'
+    runner, watch = build_runner(cfg), Watch(stop_at)
+    runner.register_hook(watch)
+    try:
+        runner.train()
+    except SystemExit as stop:
+        return {'exit': stop.code}
+    return {
+        'weights': {name: p.detach() for name, p in runner.model.module.named_parameters()},
+        'views': watch.views,
+        'rate': runner.optim_wrapper.optimizer.param_groups[0]['initial_lr'],
+        'scores': runner.val() if runner.val_loop else None,
+    }
+
+
+def main(knees, out):
+    found = {}
+    for method in ('byol', 'mocov2', 'simclr'):
+        found[method] = run(tiny.config(f'{method}_focus_knee', knees, out / method))
+    found['stopped'] = run(tiny.config('byol_focus_knee', knees, out / 'stopped'), stop_at=2)
+    found['resumed'] = run(tiny.config('byol_focus_knee', knees, out / 'stopped', {'resume': True}))
+    scratch = {'model.backbone.init_cfg': None}
+    found['classifier'] = run(tiny.config('finetune_knee', knees, out / 'classifier', scratch))
+    small = {'model.width': 8, 'PackGazeInputs.size': 32, 'train_cfg.max_epochs': 1}
+    small |= {'train_dataloader.batch_size': 4, 'optim_wrapper.dtype': 'float32'}
+    cfg = load_config('gaze_paper_knee', knees / 'images', knees / 'maps', out / 'gaze', small)
+    found['predictor'] = run(cfg)
+    torch.save(found, out / f'rank{os.environ["RANK"]}.pt')
+
+
+if __name__ == '__main__':
+    main(*map(Path, sys.argv[1:]))
