@@ -12,7 +12,7 @@
 #SBATCH --signal=USR1@120
 
 status=0
-srun --kill-on-bad-exit=1 python -m focus_plugin train "$@" --launcher slurm --resume || status=$?
+srun --wait=60 python -m focus_plugin train "$@" --launcher slurm --resume || status=$?
 # 138 is 128 + SIGUSR1: time was running out, and the run has saved itself.
 if [ "$status" -eq 138 ]; then
     scontrol requeue "$SLURM_JOB_ID"
