@@ -1,6 +1,7 @@
 """A table that gives images their labels, and perhaps their patient and split."""
 
 import re
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ COLUMNS = {
     'patient': 'patient patient_id patientid subject subject_id',
     'split': 'split set subset',
 }
+_NUMBER = re.compile(r'[-+]?\d{1,25}([.,]\d+)?([eE][-+]\d\d?)?')
 
 
 class Row(NamedTuple):
@@ -34,9 +36,9 @@ def _is_header(names: list[str]) -> bool:
 
 
 def _label(text: str) -> str:
-    """Spreadsheets write 2 as 2.0 or 2,00."""
-    if whole := re.fullmatch(r'\+?(\d+)([.,]0+)?', text):
-        return str(int(whole[1]))
+    """Spreadsheets write 2 as 2.0, 2,00 or 2E+00."""
+    if _NUMBER.fullmatch(text):
+        return format(Decimal(text.replace(',', '.')).normalize(), 'f')
     return '' if text.lower() in MISSING and text.lower() != 'none' else text
 
 
@@ -73,4 +75,11 @@ def read_label_table(path: Path) -> list[Row]:
     image, label, patient, split = (
         table[name] if (name := _column(names, role)) else [''] * len(table) for role in COLUMNS
     )
-    return list(map(Row, table.index, image, map(_label, label), patient, split))
+    rows = list(map(Row, table.index, image, map(_label, label), map(_label, patient), split))
+    words = [row for row in rows if row.label and not _NUMBER.fullmatch(row.label)]
+    if words and any(_NUMBER.fullmatch(row.label) for row in rows):  # such as #REF! among grades
+        raise FocusError(
+            f'{path}, line {words[0].line}: the label is {words[0].label!r}, but others are '
+            'numbers. Correct or empty that cell, or name every class in words.'
+        )
+    return rows

@@ -182,3 +182,15 @@ def _every_number(classes: list[str]) -> list[str]:
     if classes and all(name.isdigit() and len(name) < 5 for name in classes):
         return [str(number) for number in range(int(classes[-1]) + 1)]
     return classes
+
+
+def check_same_classes(trained: Sequence[object], scored: Sequence[object], split: str) -> None:
+    """Raise if a label would mean another class than it did in training."""
+    known, found = ([str(name).casefold() for name in names] for names in (trained, scored))
+    if known and found != known[: len(found)]:
+        names = ','.join(map(str, trained)) if len(trained) <= 20 else '...'
+        raise FocusError(
+            f'The {split} data has the classes {some_of(scored)}, but training had '
+            f'{some_of(trained)}, so their labels differ. Add `--cfg-options '
+            f'{split}_dataloader.dataset.classes=[{names}]`.'
+        )

@@ -3,21 +3,23 @@
 import copy
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from mmengine.dist import all_gather_object
-from mmengine.model import is_model_wrapper
+from mmengine.model import BaseModule, is_model_wrapper
 from mmengine.registry import DATASETS, TRANSFORMS
 
 from ..compat.pretrained import fitting_weights
+from ..datasets.listing import check_same_classes
 from ..errors import FocusError
 from ..gaze.maps import NO_GAZE_MEND, same_aspect
 from ..images import content_digest, image_size
 from ..images.finding import is_hidden
 from ..parallel import parallel_map
+from ..transforms.loading import aspect_problem
 from .config_tree import datasets_in, of_type
 
 
@@ -26,6 +28,7 @@ class _Problems:
 
     def __init__(self) -> None:
         self.by_kind: defaultdict[str, list[str]] = defaultdict(list)
+        self.training_classes: Sequence[str] = ()
 
     def add(self, message: str, kind: str = '') -> None:
         self.by_kind[kind or message].append(message)
@@ -54,8 +57,6 @@ class _Problems:
 
 def _inspect(job: tuple[str, bool, Path | None]) -> tuple[str | None, list[tuple[str, str]]]:
     """One image's digest, if wanted, and what is wrong with it or its map."""
-    from ..transforms.loading import aspect_problem
-
     image, wants_digest, map_file = job
     digest, found = None, []
     try:
@@ -71,8 +72,6 @@ def _inspect(job: tuple[str, bool, Path | None]) -> tuple[str | None, list[tuple
 
 def _map_files(step: Any, samples: list[dict], problems: _Problems) -> list[Path | None]:
     """Each sample's own map, or None where one map serves all."""
-    from ..transforms.loading import aspect_problem
-
     if step.shared_map is not None:
         shape = step.shared_map.shape
         spread = [sample['img_path'] for sample in samples[:: len(samples) // 50 + 1]]
@@ -100,7 +99,7 @@ def _check_files(
     gaze_steps = of_type(settings['pipeline'], 'LoadGazeMap')
     with problems.noting():
         dataset = DATASETS.build({**settings, 'pipeline': []})
-        _check_classes(dataset, runner, problems)
+        _check_classes(dataset, runner, training, problems)
         ours = hasattr(dataset, 'get_data_info') and len(dataset) and dataset.get_data_info(0)
         if ours and (gaze_steps or (training and 'img_root' in ours)):
             samples = [dataset.get_data_info(index) for index in range(len(dataset))]
@@ -130,8 +129,12 @@ def _model(runner: Any) -> Any:
     return runner.model.module if is_model_wrapper(runner.model) else runner.model
 
 
-def _check_classes(dataset: Any, runner: Any, problems: _Problems) -> None:
+def _check_classes(dataset: Any, runner: Any, training: bool, problems: _Problems) -> None:
     classes = getattr(dataset, 'metainfo', {}).get('classes') or ()
+    if training:
+        problems.training_classes = classes
+    else:
+        check_same_classes(problems.training_classes, classes, 'val')
     outputs = getattr(getattr(_model(runner), 'head', None), 'num_classes', None)
     if outputs and (hidden := [name for name in classes if is_hidden(str(name))]):
         problems.add(
@@ -181,8 +184,6 @@ def _check_batch(runner: Any, problems: _Problems) -> None:
 
 
 def _check_weights(runner: Any, problems: _Problems) -> None:
-    from mmengine.model import BaseModule
-
     seen = set()
     for module in _model(runner).modules():
         # A class with its own `init_weights` may rename the file's keys as it loads them.

@@ -1,16 +1,26 @@
 """Scoring a checkpoint on the test split."""
 
 from pathlib import Path
+from typing import Any
 
 import mmengine
 from mmengine.config import Config
 from mmengine.evaluator import DumpResults
+from mmengine.hooks import Hook
 
+from ..datasets.listing import check_same_classes
 from ..errors import FocusError
 from ..files import write_aside
 from .launch import build_runner
 
 _FORMATS = {'pred': ('.pkl', '.pickle'), 'metrics': ('.json', '.yaml', '.yml', '.pkl', '.pickle')}
+
+
+class _SameClassesHook(Hook):
+    def after_load_checkpoint(self, runner: Any, checkpoint: dict) -> None:
+        trained = checkpoint.get('meta', {}).get('dataset_meta') or {}
+        scored = getattr(runner.test_dataloader.dataset, 'metainfo', {})
+        check_same_classes(trained.get('classes') or (), scored.get('classes') or (), 'test')
 
 
 def add_flip_tta(cfg: Config) -> None:
@@ -32,6 +42,7 @@ def test(cfg: Config, out: str | None = None, item: str = 'pred') -> dict[str, f
         raise FocusError(f'--out {out} must end in {" or ".join(_FORMATS[item])} for {item}.')
     cfg.load_whole = True  # a head left at random would score without complaint
     runner = build_runner(cfg)
+    runner.register_hook(_SameClassesHook())
     if out and item == 'pred':
         runner.test_evaluator.metrics.append(DumpResults(out_file_path=out))
     metrics = runner.test()

@@ -43,7 +43,7 @@ def test_a_flat_folder_is_for_pre_training_only(tmp_path):
             'Grades\r\n\r\nKL Grade;File Name\r\n0,0;É 1\r\n;\r\n10;C:\\x\\B.DCM\r\n2;c\r\n',
             'utf-16',
         ),
-        ('path\tlabel\tnote\né 1.dcm\t0.0\t\nb.dcm\t10\tx\nc.dcm\t2\t\nd.dcm\t\t\n', 'cp1252'),
+        ('path\tlabel\tnote\né 1.dcm\t0.0\t\nb.dcm\t1E+01\tx\nc.dcm\t2\t\nd.dcm\t\t\n', 'cp1252'),
         ('é 1.dcm 0\n\nb.dcm\t10\r\nc.dcm  2', 'utf-8-sig'),
     ],
 )
@@ -78,6 +78,7 @@ def test_a_table_for_each_split_keeps_its_numbers(tmp_path):
         ('image,label\nx/a,1\nx/a.png,2', 'lines 2 and 3 disagree'),
         ('image,label,split\nx/a,1,tset', "line 2: the split is 'tset'"),
         ('image,grade,diagnosis\nx/a,1,2', 'grade or diagnosis'),
+        ('image,label\nx/a,1\ny/a,#REF!', "line 3: the label is '#REF!'"),
         ('picture,result\nx/a,1', 'header row'),
     ],
 )
