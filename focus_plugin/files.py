@@ -3,7 +3,7 @@
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
@@ -24,7 +24,8 @@ def write_aside(path: PathLike) -> Iterator[Path]:
             raise OSError(error.errno, error.strerror, str(path)) from error
         raise
     finally:
-        aside.unlink(missing_ok=True)
+        with suppress(OSError):  # already renamed, or never made
+            aside.unlink()
 
 
 def write_text(path: PathLike, text: str) -> None:

@@ -41,10 +41,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A loader worker's error arrives with that worker's traceback in front of it.
         message = str(error).rpartition(f'{FocusError.__module__}.FocusError: ')[2].strip()
     except OSError as error:
-        if error.filename is None:
+        if error.filename is None and error.errno not in OS_MENDS:
             raise
         mend = OS_MENDS.get(error.errno or 0, 'Check the path.')
-        message = f'{error.filename}: {error.strerror}. {mend}'
+        message = f'{error.filename or "The output folder"}: {error.strerror}. {mend}'
+    except KeyError as error:
+        if ' registry. ' not in str(error):
+            raise
+        unknown = error.args[0].partition('. ')[0]
+        message = f'{unknown}. Check that `type` in the config, and `custom_imports`.'
     except KeyboardInterrupt:
         print('Interrupted.', file=sys.stderr)
         return 130

@@ -11,6 +11,7 @@ from wrapt import register_post_import_hook
 
 REPAIRS = [
     ('external_configs', 'mmengine.config.config'),
+    ('config_bom', 'mmengine.config.config'),
     ('injected_scope', 'mmengine.runner'),
     ('checkpoint_loading', 'mmengine.runner'),
     ('checkpoint_saving', 'mmengine.runner'),
@@ -24,6 +25,7 @@ REPAIRS = [
     ('seeding', 'mmengine.runner'),
     ('batch_stream', 'mmengine.runner'),
     ('hue', 'mmcv'),
+    ('lite_warning', 'mmcv'),
     ('multimodal', 'mmpretrain.utils.dependency'),
     ('deep_images', 'mmpretrain.datasets.transforms'),
     ('selfsup_batches', 'mmpretrain.models.utils.data_preprocessor'),

@@ -36,7 +36,10 @@ def merge_options(cfg: Config, options: Mapping[str, Any]) -> None:
     for key, value in options.items():
         first, *rest = key.split('.')
         if not (rest and first[:1].isupper() and first not in cfg):
-            cfg.merge_from_dict({key: value})
+            try:
+                cfg.merge_from_dict({key: value})
+            except (KeyError, TypeError) as error:
+                raise FocusError(f'{key} is no setting of {cfg.filename}. Check it.') from error
             continue
         if not (items := of_type(cfg._cfg_dict, first)):
             raise FocusError(f'{key} names {first}, which {cfg.filename} does not use.')

@@ -73,6 +73,7 @@ def test_stock_amp_wrapper_and_default_collation_run_on_a_cpu(knees, tmp_path):
 
 def test_a_config_can_inherit_from_ours(tmp_path):
     file = tmp_path / 'mine.py'
-    file.write_text("_base_ = ['focus_plugin::byol_focus_knee.py']\ntrain_cfg = dict(max_epochs=3)")
+    text = "_base_ = ['focus_plugin::byol_focus_knee.py']\r\ntrain_cfg = dict(max_epochs=3)"
+    file.write_text(text, encoding='utf-8-sig')
     cfg = Config.fromfile(file)
     assert (cfg.model.type, cfg.train_cfg.max_epochs) == ('BYOL', 3)

@@ -221,6 +221,7 @@ def test_unguided_zoom_below_one_pads():
         ('FocusCutout', dict(size=(50, 10)), 'size'),
         ('FocusMask', dict(ratio=-1), 'ratio'),
         ('FocusViews', dict(crop=dict(zoom=2)), 'max_zoom'),
+        ('FocusViews', dict(zoom=2), 'num_views, scale, crop'),
         ('FocusViews', dict(measure='iou'), 'region'),
     ],
 )
