@@ -33,6 +33,11 @@ def process_count(chunks: int) -> int:
 def _start(function: Callable[[Any], Any]) -> None:
     global _function
     _function = function
+    start_helper()
+
+
+def start_helper(_: int = 0) -> None:
+    """Set up a process that works for this one, and must not outlive it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     cv2.setNumThreads(0)

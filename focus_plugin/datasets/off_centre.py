@@ -4,8 +4,6 @@ The rest of the canvas is a mosaic of patches from the top and bottom quarters o
 drawn without regard to any label. On knees that is bone shaft and soft tissue, with no joint.
 """
 
-import shutil
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +11,7 @@ import numpy as np
 
 from ..errors import FocusError, some_of
 from ..files import PathLike
+from ..gaze.destination import replacing
 from ..gaze.maps import NO_GAZE_MEND, map_path, map_paths, read_map, same_aspect, write_map
 from ..images import content_digest, find_images, read_image, resize, write_png
 from ..parallel import parallel_map
@@ -60,15 +59,10 @@ def write_off_centre(
     strips = np.clip(strips - strips.mean(axis=(1, 2), keepdims=True) + strips.mean(), 0, 255)
     strips = np.rint(strips).astype(np.uint8)
     template = read_map(gaze_root) if gaze_root.is_file() else None
-    out.parent.mkdir(parents=True, exist_ok=True)
-    aside = Path(tempfile.mkdtemp(prefix=f'.{out.name}.', dir=out.parent))
-    try:
+    with replacing(out) as draft:
         side = round(size / canvas)
-        placer = _Placer(data_root, gaze_root, template, strips, aside / 'new', size, side, seed)
+        placer = _Placer(data_root, gaze_root, template, strips, draft, size, side, seed)
         parallel_map(placer, images, 'Placing images')
-        placer.out.replace(out)
-    finally:
-        shutil.rmtree(aside, ignore_errors=True)
     return len(images)
 
 

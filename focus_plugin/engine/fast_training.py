@@ -4,13 +4,14 @@ from typing import Any
 
 import torch
 from mmengine.hooks import Hook, LoggerHook, RuntimeInfoHook
-from mmengine.model import BaseAveragedModel, is_model_wrapper
+from mmengine.model import BaseAveragedModel
 from mmpretrain.registry import HOOKS
 from torch import nn
 
 from .compiling import CompiledForward
 from .device_views import draw_views_on_device
 from .momentum import FusedUpdate
+from .unwrapping import model_of
 
 # Compiling takes a minute or two, which this many steps or images repay.
 _LONG_RUN_STEPS, _LONG_RUN_IMAGES = 4000, 500_000
@@ -52,7 +53,7 @@ class FastTrainingHook(Hook):
         self._graphs = False
 
     def before_train(self, runner: Any) -> None:
-        model = runner.model.module if is_model_wrapper(runner.model) else runner.model
+        model = model_of(runner)
         on_gpu = next(model.parameters()).is_cuda
         wanted = on_gpu if self.device_views is None else self.device_views
         if wanted and draw_views_on_device(runner.train_dataloader, model):

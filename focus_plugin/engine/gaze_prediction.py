@@ -1,8 +1,6 @@
 """`focus gaze predict`: a map for every image, from a checkpoint alone."""
 
 import hashlib
-import signal
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
@@ -10,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 from mmengine.config import Config
@@ -27,7 +24,7 @@ from ..gaze.predicted_folder import check_destination, prepare
 from ..images import resize
 from ..models.gaze_predictor import GazePredictor
 from ..models.stored import build_stored_pipeline, model_from
-from ..parallel import process_count, stop_with_parent
+from ..parallel import process_count, start_helper
 from ..transforms.stock_steps import PHOTOMETRIC
 from .auto_amp import fastest_dtype
 from .config_tree import datasets_in, type_name
@@ -87,7 +84,7 @@ class Predictor:
             batch_size,
             num_workers=helpers - writers,
             pin_memory=on_gpu,
-            worker_init_fn=_start_helper,
+            worker_init_fn=start_helper,
         )
         progress = tqdm(desc='Predicting', total=len(jobs), unit='map', leave=False, disable=None)
         pending: deque[Future[int]] = deque()
@@ -155,16 +152,10 @@ class _Images(Dataset):
         return self.pack(sample)['inputs'], torch.tensor(sample['ori_shape'])
 
 
-def _start_helper(_: int = 0) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
-    cv2.setNumThreads(0)
-    threading.Thread(target=stop_with_parent, daemon=True).start()
-
-
 def _writer_pool(processes: int) -> Executor:
     if not processes:
         return ThreadPoolExecutor(1)
-    pool = ProcessPoolExecutor(processes, initializer=_start_helper)
+    pool = ProcessPoolExecutor(processes, initializer=start_helper)
     pool.submit(int)  # forks them now, before the loader's threads exist
     return pool
 

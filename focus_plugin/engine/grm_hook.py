@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 from mmengine.hooks import Hook, LoggerHook
-from mmengine.model import is_model_wrapper
 from mmengine.runner import IterBasedTrainLoop, Runner
 from mmpretrain.registry import HOOKS
 from mmpretrain.structures import batch_label_to_onehot, cat_batch_labels
@@ -17,6 +16,7 @@ from torch import Tensor, nn
 from ..errors import FocusError
 from ..models.cam import ClassActivationMapper
 from ..ops.guided_boxes import check_settings, random_masks, salient_regions, upsample
+from .unwrapping import model_of
 
 NAME = 'GuidedRandomMaskHook'
 SHOWN_SAMPLES = 8
@@ -85,7 +85,7 @@ class GuidedRandomMaskHook(Hook):
         if self.prob == 0:
             return
         self._check_start(runner)
-        model = runner.model.module if is_model_wrapper(runner.model) else runner.model
+        model = model_of(runner)
         self._preprocessor = model.data_preprocessor
         example = _example_input(runner.train_dataloader, self._preprocessor)
         self._mapper = ClassActivationMapper(model, self.target_layer, self.method)

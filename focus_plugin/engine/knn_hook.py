@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from mmengine.dist import master_only
 from mmengine.hooks import Hook
-from mmengine.model import is_model_wrapper
 from mmpretrain.registry import HOOKS
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
@@ -16,6 +15,7 @@ from ..datasets.listing import list_split
 from ..errors import FocusError
 from ..evaluation.inference import device_of, image_batches, run_batches
 from ..models.encoder import Encoder, Preprocessing
+from .unwrapping import model_of
 
 _TEMPERATURE = 0.07
 _COLLAPSED_SPREAD = 0.02
@@ -77,7 +77,7 @@ class KnnHook(Hook):
 
     @master_only
     def before_train(self, runner: Any) -> None:
-        model = runner.model.module if is_model_wrapper(runner.model) else runner.model
+        model = model_of(runner)
         preprocessing = Preprocessing.of_config(runner.cfg, 'The config', None)
         self.encoder = Encoder(model.backbone, preprocessing)
         self.device = device_of(model)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.dist import all_gather_object
-from mmengine.model import BaseModule, is_model_wrapper
+from mmengine.model import BaseModule
 from mmengine.registry import DATASETS, TRANSFORMS
 
 from ..compat.pretrained import fitting_weights
@@ -21,6 +21,7 @@ from ..images.finding import is_hidden
 from ..parallel import parallel_map
 from ..transforms.loading import aspect_problem
 from .config_tree import datasets_in, of_type
+from .unwrapping import model_of
 
 
 class _Problems:
@@ -125,17 +126,13 @@ def _check_files(
     return digests
 
 
-def _model(runner: Any) -> Any:
-    return runner.model.module if is_model_wrapper(runner.model) else runner.model
-
-
 def _check_classes(dataset: Any, runner: Any, training: bool, problems: _Problems) -> None:
     classes = getattr(dataset, 'metainfo', {}).get('classes') or ()
     if training:
         problems.training_classes = classes
     else:
         check_same_classes(problems.training_classes, classes, 'val')
-    outputs = getattr(getattr(_model(runner), 'head', None), 'num_classes', None)
+    outputs = getattr(getattr(model_of(runner), 'head', None), 'num_classes', None)
     if outputs and (hidden := [name for name in classes if is_hidden(str(name))]):
         problems.add(
             f'The hidden folder {hidden[0]} counts as a class in {type(dataset).__name__}. '
@@ -169,7 +166,7 @@ def _check_batch(runner: Any, problems: _Problems) -> None:
             f'of {runner.world_size} processes), so nothing would be trained. Add `--cfg-options '
             f'train_dataloader.batch_size={max(1, count // runner.world_size)}` or less.'
         )
-    model = _model(runner)
+    model = model_of(runner)
     if hasattr(model, '_dequeue_and_enqueue') and (queue := getattr(model, 'queue_len', 0)):
         if queue % batch:
             problems.add(
@@ -185,7 +182,7 @@ def _check_batch(runner: Any, problems: _Problems) -> None:
 
 def _check_weights(runner: Any, problems: _Problems) -> None:
     seen = set()
-    for module in _model(runner).modules():
+    for module in model_of(runner).modules():
         # A class with its own `init_weights` may rename the file's keys as it loads them.
         own = type(module).__name__.startswith('Res') or (
             getattr(type(module), 'init_weights', None) is BaseModule.init_weights

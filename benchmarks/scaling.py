@@ -1,0 +1,93 @@
+"""Each command on an input and on one ten times as large: `python benchmarks/scaling.py`.
+
+The networks are tiny, so that the work around them shows. It prints CPU seconds, start-up and
+helper processes included, and the largest process's peak memory.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pydicom
+
+TINY = 'ResNet.depth=18 ResNet.base_channels=8 ResNet.stem_channels=8 train_cfg.max_epochs=1'
+PRETRAIN = f'{TINY} model.neck.in_channels=64 model.neck.hid_channels=16 FocusViews.scale=32'
+PRETRAIN += ' FocusViews.cutout.size=4,16 train_dataloader.batch_size={batch}'
+CLASSIFY = f'{TINY} model.head.in_channels=64 RandomResizedCrop.scale=32 Resize.scale=32'
+CLASSIFY += ' model.backbone.init_cfg=None'
+UNET = 'model.width=2 PackGazeInputs.size=16 train_cfg.max_epochs=1'
+COMMANDS = {
+    'gaze import': 'gaze import gaze.csv --images data --out recorded --map-size 64',
+    'train the predictor': 'train gaze_paper_knee --data-root data --gaze-root recorded '
+    f'--work-dir unet --cfg-options {UNET}',
+    'gaze predict': 'gaze predict unet/epoch_1.pth --images data --out maps --batch-size 64',
+    'gaze score': 'gaze score maps --recorded recorded --images data',
+    'preview': 'preview simclr_focus_knee --data-root data --gaze-root maps',
+    'pre-train an epoch': 'train simclr_focus_knee --data-root data --gaze-root maps '
+    f'--work-dir simclr --cfg-options {PRETRAIN}',
+    'probe': 'probe simclr/epoch_1.pth --data-root data --out probe --seeds 0',
+    'fine-tune an epoch': f'train finetune_knee --data-root data --work-dir tuned --cfg-options {CLASSIFY}',
+    'test': f'test finetune_knee tuned/epoch_1.pth --data-root data --cfg-options {CLASSIFY}',
+    'predict': 'predict tuned/epoch_1.pth data --out classes.csv',
+    'cam (test split)': 'cam tuned/epoch_1.pth --images data/test --out cam',
+    'study --dry-run': 'study controls --data-root data --gaze-root maps --out study --dry-run',
+}
+
+
+def write_dicom(path: Path, pixels: np.ndarray) -> None:
+    dicom = pydicom.Dataset()
+    dicom.SOPClassUID = pydicom.uid.DigitalXRayImageStorageForPresentation
+    dicom.set_pixel_data(pixels.astype(np.uint16) * 16, 'MONOCHROME2', 12)
+    dicom.save_as(path, enforce_file_format=True)
+
+
+def lay_out(root: Path, count: int, side: int) -> None:
+    """Smooth noise in two classes, split 8:1:1, with gaze on up to a twentieth."""
+    rng, gaze = np.random.default_rng(0), ['image,x,y,duration_ms']
+    for index in range(count):
+        split = ('val', 'test', *['train'] * 8)[index % 10]
+        folder = root / 'data' / split / str(index // 10 % 2)
+        folder.mkdir(parents=True, exist_ok=True)
+        pixels = cv2.resize(rng.integers(0, 256, (8, 8), np.uint8), (side, side))
+        if side > 100:
+            write_dicom(folder / f'{index}.dcm', pixels)
+        else:
+            cv2.imwrite(str(folder / f'{index}.png'), pixels)
+        if index < max(20, count // 20):
+            gaze += [
+                f'{index},{x:.0f},{y:.0f},200' for x, y in rng.uniform(0.2, 0.8, (8, 2)) * side
+            ]
+    (root / 'gaze.csv').write_text('\n'.join(gaze))
+
+
+def measure(command: str, root: Path) -> str:
+    env = {**os.environ, 'FOCUS_CACHE_DIR': str(root / 'cache'), 'OMP_NUM_THREADS': '1'}
+    with (root / 'log').open('w') as log:
+        words = [sys.executable, '-m', 'focus_plugin', *command.split()]
+        process = subprocess.Popen(words, cwd=root, env=env, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f'{command} failed:\n{(root / "log").read_text()[-2000:]}')
+    return f'{usage.ru_utime + usage.ru_stime:.0f} s, {usage.ru_maxrss / 2**20:.1f} GiB'
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    every = ['40x300', '40x3000', '6000x48', '60000x48']
+    parser.add_argument('inputs', nargs='*', default=every, help='COUNTxSIDE; DICOM above 100 px')
+    for name in parser.parse_args().inputs:
+        count, side = map(int, name.split('x'))
+        with tempfile.TemporaryDirectory() as folder:
+            lay_out(Path(folder), count, side)
+            for title, command in COMMANDS.items():
+                command = command.format(batch=min(64, count // 2))
+                print(f'{name:10} {title:22} {measure(command, Path(folder))}', flush=True)
+
+
+if __name__ == '__main__':
+    main()
