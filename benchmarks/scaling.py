@@ -20,7 +20,7 @@ PRETRAIN = f'{TINY} model.neck.in_channels=64 model.neck.hid_channels=16 FocusVi
 PRETRAIN += ' FocusViews.cutout.size=4,16 train_dataloader.batch_size={batch}'
 CLASSIFY = f'{TINY} model.head.in_channels=64 RandomResizedCrop.scale=32 Resize.scale=32'
 CLASSIFY += ' model.backbone.init_cfg=None'
-UNET = 'model.width=2 PackGazeInputs.size=16 train_cfg.max_epochs=1'
+UNET = 'model.width=2 PackGazeInputs.size=32 train_cfg.max_epochs=1'
 COMMANDS = {
     'gaze import': 'gaze import gaze.csv --images data --out recorded --map-size 64',
     'train the predictor': 'train gaze_paper_knee --data-root data --gaze-root recorded '

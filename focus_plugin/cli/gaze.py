@@ -34,6 +34,10 @@ def _screen(text: str) -> tuple[float, ...]:
     return _numbers(text, 2, '1920x1080')
 
 
+def _sides(text: str) -> tuple[float, ...]:
+    return (int(text),) * 2 if text.isdecimal() else _numbers(text, 2, '224 or 200x250')
+
+
 def _placement(text: str) -> str | tuple[float, ...]:
     name = text.replace('center', 'centre')
     return (
@@ -177,7 +181,7 @@ def _template_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('name', help='knee (the joint line) or centre')
     parser.add_argument('--out', required=True, metavar='FILE', help='the PNG file to write')
     parser.add_argument(
-        '--size', type=int, default=224, metavar='PIXELS', help='its side (default: %(default)s)'
+        '--size', type=_sides, default=(224, 224), help='its side (224), or WIDTHxHEIGHT'
     )
 
 
@@ -187,9 +191,10 @@ def _template(args: argparse.Namespace) -> None:
 
     if not args.out.lower().endswith('.png'):
         raise FocusError(f'{args.out} is not the name of a PNG file. End --out with .png.')
-    if not 16 <= args.size <= known.MAX_MAP_SIZE:
-        raise FocusError(f'--size goes from 16 to {known.MAX_MAP_SIZE}, not {args.size}.')
-    write_map(args.out, draw_template(args.name, args.size))
+    if not all(16 <= side <= known.MAX_MAP_SIZE for side in args.size):
+        raise FocusError(f'Each side of --size goes from 16 to {known.MAX_MAP_SIZE}.')
+    width, height = map(round, args.size)
+    write_map(args.out, draw_template(args.name, (height, width)))
     print(f'Wrote {args.out}. It is a drawn template, not recorded gaze. Pass it as --gaze-root.')
 
 

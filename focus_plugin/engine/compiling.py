@@ -28,7 +28,7 @@ class CompiledForward:
             try:
                 if images.shape == self.shape:
                     return self.compiled(images, *args, **kwargs)
-            except torch._dynamo.exc.TorchDynamoException as error:
+            except Exception as error:  # the model's own faults come up again below
                 reason = str(error).strip().partition('\n')[0]
                 print_log(
                     f'Compiling failed, so training goes on without it: {reason}',

@@ -80,7 +80,8 @@ def _map_files(step: Any, samples: list[dict], problems: _Problems) -> list[Path
             # One map stretches over images of mixed shapes, but must be made for some of them.
             sizes = [image_size(path) for path in spread]
             if not any(same_aspect(shape, size) for size in sizes):
-                problems.add(aspect_problem(step.root, shape, spread[0], sizes[0]))
+                mend = f' For a template, add `--size {sizes[0][1]}x{sizes[0][0]}`.'
+                problems.add(aspect_problem(step.root, shape, spread[0], sizes[0]) + mend)
         return [None] * len(samples)
     files = [step.map_file(sample) for sample in samples]
     owners: dict[Path, str] = {}

@@ -126,3 +126,13 @@ def test_compiled_run_gives_the_same_numbers_and_a_failed_compile_falls_back(kne
     assert len(compiled_graphs) == 1
     assert tiny.same(ends[0], ends[1]) and tiny.same(ends[0], ends[2])
     assert re.search('Compiling failed', tiny.log_of(tmp_path / 'broken'))
+
+
+def test_activation_checkpointing_gives_the_same_weights(knees, tmp_path):
+    ends = []
+    for with_cp in (False, True):
+        cfg = tiny.config(
+            'byol_focus_knee', knees, tmp_path / str(with_cp), {'ResNet.with_cp': with_cp}
+        )
+        ends.append(dict(train(cfg).model.named_parameters()))
+    torch.testing.assert_close(*ends)

@@ -8,7 +8,7 @@ from mmengine.hooks import Hook
 
 from focus_plugin.cli import main
 from focus_plugin.compat.checkpoint_loading import read_checkpoint
-from focus_plugin.engine.launch import build_runner, train
+from focus_plugin.engine.launch import build_runner, load_config, train
 from focus_plugin.errors import FocusError
 from focus_plugin.gaze.maps import write_map
 from tests import tiny
@@ -198,3 +198,21 @@ def test_test_data_that_lacks_a_class_is_not_scored_with_shifted_labels(knees, t
     assert main(command) == 1
     mend = capsys.readouterr().err.split('--cfg-options ')[1].split('`')[0]
     assert main([*command, mend]) == 0
+
+
+def test_a_template_of_another_shape_is_refused_with_the_size_to_draw(knees, tmp_path):
+    template, options = str(tmp_path / 'tall.png'), tiny.options('simclr')
+    assert main(['gaze', 'template', 'knee', '--out', template, '--size', '40x80']) == 0
+    with pytest.raises(FocusError, match=r'tall\.png is 40 x 80.*--size 48x48'):
+        train(load_config('simclr_focus_knee', knees / 'images', template, tmp_path, options))
+
+
+def test_the_recommended_recipe_starts_from_its_weights_and_logs_knn(knees, pretrained, tmp_path):
+    source = pretrained / 'epoch_2.pth'
+    options = tiny.options('simclr') | {'model.backbone.init_cfg.checkpoint': str(source)}
+    del options['default_hooks.knn']
+    train(load_config('simclr_imagenet_knee', knees / 'images', knees / 'maps', tmp_path, options))
+    before, after = (
+        tiny.weights(p)['backbone.conv1.weight'] for p in (source, tmp_path / 'epoch_2.pth')
+    )
+    assert 0 < (before - after).abs().max() < 0.02 and 'knn/accuracy' in tiny.log_of(tmp_path)

@@ -139,6 +139,7 @@ def test_every_stock_step_is_classified():
         if f'{kind.__module__}.{kind.__name__}'
         not in stock_steps.GEOMETRIC | stock_steps.PHOTOMETRIC
     }
+    unlisted = {name for name in unlisted if 'Keypoint' not in name}  # the onedl fork's; refused
     assert unlisted == set((containers + no_pixels + refused).split())
 
 
