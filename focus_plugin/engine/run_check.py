@@ -14,6 +14,7 @@ from mmengine.registry import DATASETS, TRANSFORMS
 
 from ..compat.pretrained import fitting_weights
 from ..datasets.listing import check_same_classes
+from ..datasets.medical_images import MedicalImageDataset
 from ..errors import FocusError
 from ..gaze.maps import NO_GAZE_MEND, same_aspect
 from ..images import content_digest, image_size
@@ -139,7 +140,10 @@ def _check_classes(dataset: Any, runner: Any, training: bool, problems: _Problem
             f'The hidden folder {hidden[0]} counts as a class in {type(dataset).__name__}. '
             'Remove it, or use MedicalImageDataset.'
         )
-    elif outputs and len(classes) > outputs:
+        return
+    # Spare outputs train, and stock configs often have them, but they name no class later.
+    spare = training and isinstance(dataset, MedicalImageDataset) and len(classes) < (outputs or 0)
+    if classes and (spare or len(classes) > (outputs or 0) > 1):
         problems.add(
             f'The data has {len(classes)} classes and the head has {outputs}. Add '
             f'`--cfg-options model.head.num_classes={len(classes)}`.'

@@ -216,3 +216,10 @@ def test_the_recommended_recipe_starts_from_its_weights_and_logs_knn(knees, pret
         tiny.weights(p)['backbone.conv1.weight'] for p in (source, tmp_path / 'epoch_2.pth')
     )
     assert 0 < (before - after).abs().max() < 0.02 and 'knn/accuracy' in tiny.log_of(tmp_path)
+
+
+@pytest.mark.parametrize('outputs', [3, 7])
+def test_a_head_that_does_not_fit_the_classes_is_refused(outputs, knees, tmp_path):
+    more = {'model.backbone.init_cfg': None, 'model.head.num_classes': outputs}
+    with pytest.raises(FocusError, match=r'model\.head\.num_classes=5'):
+        train(tiny.config('finetune_knee', knees, tmp_path, more))
