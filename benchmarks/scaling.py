@@ -31,7 +31,8 @@ COMMANDS = {
     'pre-train an epoch': 'train simclr_focus_knee --data-root data --gaze-root maps '
     f'--work-dir simclr --cfg-options {PRETRAIN}',
     'probe': 'probe simclr/epoch_1.pth --data-root data --out probe --seeds 0',
-    'fine-tune an epoch': f'train finetune_knee --data-root data --work-dir tuned --cfg-options {CLASSIFY}',
+    'fine-tune an epoch': 'train finetune_knee --data-root data --work-dir tuned '
+    f'--cfg-options {CLASSIFY}',
     'test': f'test finetune_knee tuned/epoch_1.pth --data-root data --cfg-options {CLASSIFY}',
     'predict': 'predict tuned/epoch_1.pth data --out classes.csv',
     'cam (test split)': 'cam tuned/epoch_1.pth --images data/test --out cam',
