@@ -90,7 +90,7 @@ class FastTrainingHook(Hook):
         self._graphs = on_gpu and getattr(runner.optim_wrapper, '_accumulative_counts', 1) == 1
         options = {'mode': 'reduce-overhead'} if self._graphs else {}
         options = self.compile if isinstance(self.compile, dict) else options
-        kind: type = type(getattr(model, 'backbone', None))
+        kind: Any = type(getattr(model, 'backbone', None))
         for backbone in [module for module in model.modules() if type(module) is kind]:
             backbone.forward = CompiledForward(backbone, **options)
             runner.logger.info(f'Compiling {kind.__name__}: the first steps are slow.')
