@@ -114,7 +114,7 @@ def test_two_checkpoints_side_by_side_for_one_class(tmp_path, images, capsys):
     assert cam(images, first, second, '--class', 'lesion') == 0
     assert 'maps_2. 1 are empty' in capsys.readouterr().out
     sheet = cv2.imread(str(tmp_path / 'out/overlays/train/lesion/a b.png'))
-    tiles = np.array_split(sheet[:130], 3, axis=1)
+    tiles = np.array_split(sheet, 3, axis=1)
     assert [np.ptp(tile, axis=2).max() > 50 for tile in tiles] == [False, True, False]
 
 
