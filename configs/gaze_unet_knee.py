@@ -1,4 +1,4 @@
-# The default gaze predictor. benchmarks/gaze_osie.py compares the candidates.
-_base_ = ['gaze_paper_knee.py']
+# The default gaze predictor: the best on validation of those in benchmarks/gaze_osie.py.
+_base_ = ['gaze_resnet50_knee.py']
 
-model = dict(loss='kl_cc')
+model = dict(loss='mse')
