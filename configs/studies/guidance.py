@@ -20,6 +20,7 @@ arms = dict(
     mild_upright=dict(config=_focus, options={**_unmasked, 'FocusViews.degrees': 10}),
     mild_soft=dict(config=_focus, options={**_mild, 'FocusViews.mask.soft': True}),
     mild_centre=dict(config=_focus, options={**_unmasked, 'LoadGazeMap.control': 'centre'}),
+    mild_unguided=dict(config=_focus, options={**_unmasked, 'FocusViews.guided': False}),
     imagenet=dict(protocols=['probe', 'finetune']),
     mild_grm=dict(
         pretrained='mild',

@@ -29,13 +29,4 @@ arms = dict(
     focus=dict(config='simclr_focus_knee', options=_focus),
     default=dict(config='simclr_default_knee', options={'RandomResizedCrop.scale': 96}),
     centre=dict(config='simclr_focus_knee', options={**_focus, 'LoadGazeMap.control': 'centre'}),
-    mild=dict(
-        config='simclr_focus_knee',
-        options={
-            'FocusViews.scale': 96,
-            'FocusViews.crop.max_zoom': 1.3,
-            'FocusViews.cutout.size': (14, 27),
-            'FocusViews.mask': None,
-        },
-    ),
 )
