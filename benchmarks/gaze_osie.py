@@ -17,8 +17,8 @@ from pathlib import Path
 import pandas as pd
 
 from focus_plugin.evaluation.saliency_scoring import score_folders
-from focus_plugin.gaze.importing import import_gaze
-from focus_plugin.gaze.options import ImportOptions
+from focus_plugin.gaze.trackers.importing import import_gaze
+from focus_plugin.gaze.trackers.options import ImportOptions
 from focus_plugin.images import find_images
 from focus_plugin.parallel import usable_cores
 from focus_plugin.reports.gaze_scores import format_scores, write_scores
@@ -67,8 +67,8 @@ def try_candidate(name: str, args: argparse.Namespace) -> None:
     """Train, predict for val and test, and score val."""
     import torch
 
-    from focus_plugin.engine.gaze_prediction import predict_maps
-    from focus_plugin.engine.launch import load_config, train
+    from focus_plugin.apis.gaze_predict import predict_maps
+    from focus_plugin.apis.train import load_config, train
 
     multiprocessing.set_start_method('fork', force=True)  # as the config asks, for its loaders
     config, loss = CANDIDATES[name]

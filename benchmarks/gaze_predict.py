@@ -19,8 +19,8 @@ from pathlib import Path
 import torch
 from mmpretrain.registry import MODELS
 
-from focus_plugin.engine.gaze_prediction import CPU_BATCH, GPU_BATCH, Predictor, predict_maps
-from focus_plugin.engine.launch import load_config
+from focus_plugin.apis.gaze_predict import CPU_BATCH, GPU_BATCH, Predictor, predict_maps
+from focus_plugin.apis.train import load_config
 from focus_plugin.images import find_images
 from focus_plugin.parallel import usable_cores
 

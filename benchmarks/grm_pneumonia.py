@@ -33,7 +33,7 @@ WEIGHTS = {18: 'hf://timm/resnet18.tv_in1k', 50: 'hf://timm/resnet50.tv_in1k'}
 def run(args: argparse.Namespace, method: str, seed: int, work_dir: Path) -> dict:
     import torch
 
-    from focus_plugin.engine.launch import load_config, parse_options, train
+    from focus_plugin.apis.train import load_config, parse_options, train
 
     start = time.perf_counter()
     options = {

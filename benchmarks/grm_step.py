@@ -25,9 +25,9 @@ from pytorch_grad_cam import GradCAM
 from torch import nn
 from tqdm import trange
 
-from focus_plugin.engine.grm_hook import GuidedRandomMaskHook
-from focus_plugin.engine.heap import keep_freed_memory
-from focus_plugin.engine.launch import build_runner, load_config
+from focus_plugin.apis.train import build_runner, load_config
+from focus_plugin.engine.hooks.guided_random_mask import GuidedRandomMaskHook
+from focus_plugin.engine.speed.heap import keep_freed_memory
 from focus_plugin.files import write_text
 
 RECIPE = Path(__file__).parents[1] / 'configs/grm/resnet50_pneumonia.py'

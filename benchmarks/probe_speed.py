@@ -22,8 +22,8 @@ from mmengine.config import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from focus_plugin.apis.probe import probe
 from focus_plugin.evaluation.data import LabelledData
-from focus_plugin.evaluation.probe import probe
 from focus_plugin.parallel import usable_cores
 
 STOCK = 'mocov2/benchmarks/resnet50_8xb32-linear-steplr-100e_in1k.py'

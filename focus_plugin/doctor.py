@@ -27,7 +27,7 @@ from focus_plugin.parallel import usable_cores
 gpus = [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())]
 print(f'{usable_cores()} cores, {", ".join(gpus) or "no GPU"}; training in {fastest_dtype()}')
 """
-_IMPORT_MENDS = {
+_IMPORT_FIXES = {
     'libGL': 'pip install --force-reinstall --no-deps opencv-python-headless',
     'libglib': 'pip install --force-reinstall --no-deps opencv-python-headless',
     'libxcb': 'pip install --force-reinstall --no-deps opencv-python-headless',
@@ -40,7 +40,7 @@ def _installed(names: list[str]) -> dict[str, str]:
 
 
 def examine() -> tuple[list[str], list[str]]:
-    """Lines of facts, and lines of problems with their mends."""
+    """Lines of facts, and lines of problems with their fixes."""
     facts = [f'{"focus_plugin":12} {__version__}', f'{"python":12} {platform.python_version()}']
     problems = []
     for module, names in FAMILIES.items():
@@ -50,10 +50,10 @@ def examine() -> tuple[list[str], list[str]]:
         # mmcv-lite requires the GUI build, and the same version's headless one may cover it.
         covered = set(found) == set(FAMILIES['cv2'][:2]) and len(set(found.values())) == 1
         if not found:
-            problems.append(f'{module} is missing. Mend: pip install {names[0]}')
+            problems.append(f'{module} is missing. Fix: pip install {names[0]}')
         elif len(found) > 1 and not covered:
             problems.append(
-                f'{" and ".join(found)} overwrite each other as `{module}`. Mend: pip uninstall '
+                f'{" and ".join(found)} overwrite each other as `{module}`. Fix: pip uninstall '
                 f'{" ".join(found)}, then install only one of them.'
             )
     # In another process, which a broken binary cannot take this one down with.
@@ -62,7 +62,7 @@ def examine() -> tuple[list[str], list[str]]:
         facts.append(f'{"devices":12} {trial.stdout.splitlines()[-1]}')
     else:
         cause = (trial.stderr.strip() or f'exit status {trial.returncode}').splitlines()[-1]
-        mends = [mend for sign, mend in _IMPORT_MENDS.items() if sign in cause]
-        mend = mends[0] if mends else 'install the package again in a new environment'
-        problems.append(f'The stack does not import: {cause}. Mend: {mend}')
+        fixes = [fix for sign, fix in _IMPORT_FIXES.items() if sign in cause]
+        fix = fixes[0] if fixes else 'install the package again in a new environment'
+        problems.append(f'The stack does not import: {cause}. Fix: {fix}')
     return facts, problems

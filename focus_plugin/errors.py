@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 
 class FocusError(ValueError):
-    """Bad input. The message names the file, the cause and the mend.
+    """Bad input. The message names the file, the cause and the fix.
 
     The command line prints it without a traceback.
     """
 
 
-def some_of(items: Iterable[object], limit: int = 5) -> str:
+def format_list(items: Iterable[object], limit: int = 5) -> str:
     """List the first few items for a message, and count the rest."""
     names = [str(item) for item in items]
     rest = f' and {len(names) - limit} more' if len(names) > limit else ''

@@ -10,24 +10,24 @@ PathLike = str | os.PathLike[str]
 
 
 @contextmanager
-def write_aside(path: PathLike) -> Iterator[Path]:
+def atomic_write(path: PathLike) -> Iterator[Path]:
     """Yield a hidden file beside `path`, which replaces it if the block succeeds."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    aside = path.with_name(f'.{uuid.uuid4().hex}.part')
+    temporary = path.with_name(f'.{uuid.uuid4().hex}.part')
     try:
-        yield aside
-        aside.replace(path)
+        yield temporary
+        temporary.replace(path)
     except OSError as error:
-        if error.errno and error.filename in (None, str(aside)):
+        if error.errno and error.filename in (None, str(temporary)):
             # The user knows the file by its final name.
             raise OSError(error.errno, error.strerror, str(path)) from error
         raise
     finally:
         with suppress(OSError):  # already renamed, or never made
-            aside.unlink()
+            temporary.unlink()
 
 
 def write_text(path: PathLike, text: str) -> None:
-    with write_aside(path) as aside:
-        aside.write_text(text, encoding='utf-8', errors='backslashreplace')
+    with atomic_write(path) as temporary:
+        temporary.write_text(text, encoding='utf-8', errors='backslashreplace')

@@ -9,12 +9,12 @@ from wrapt import register_post_import_hook, wrap_function_wrapper
 LOCATIONS = {
     'TRANSFORMS': ['transforms', 'transforms.guided_random_mask', 'datasets.gaze_maps'],
     'DATASETS': ['datasets.medical_images', 'datasets.gaze_maps', 'datasets.patient_split'],
-    'MODELS': ['models.gaze_predictor', 'models.timm_network'],
+    'MODELS': ['models.gaze_pooling', 'models.gaze_predictor', 'models.timm_network'],
     'METRICS': ['evaluation.ordinal_metric', 'evaluation.saliency_metric'],
-    'HOOKS': ['engine.fast_training', 'engine.grm_hook', 'engine.knn_hook'],
-    'OPTIMIZERS': ['engine.lars'],
-    'OPTIM_WRAPPERS': ['engine.auto_amp'],
-    'PARAM_SCHEDULERS': ['engine.schedule'],
+    'HOOKS': ['engine.hooks.fast_training', 'engine.hooks.guided_random_mask', 'engine.hooks.knn'],
+    'OPTIMIZERS': ['engine.optim.lars'],
+    'OPTIM_WRAPPERS': ['engine.optim.auto_amp'],
+    'PARAM_SCHEDULERS': ['engine.optim.schedule'],
 }
 
 

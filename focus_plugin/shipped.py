@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .errors import FocusError, some_of
+from .errors import FocusError, format_list
 from .files import PathLike
 
 _PACKAGE = Path(__file__).parent
@@ -21,4 +21,6 @@ def find_config(name: PathLike) -> Path:
         for pattern in ('*.py', 'grm/*.py')
         for path in CONFIGS.glob(pattern)
     )
-    raise FocusError(f'There is no config {name}. Give a file, or one of: {some_of(shipped, 30)}.')
+    raise FocusError(
+        f'There is no config {name}. Give a file, or one of: {format_list(shipped, 30)}.'
+    )

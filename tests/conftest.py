@@ -1,4 +1,6 @@
 import os
+import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -28,3 +30,13 @@ def knees(tmp_path_factory):
         write_map(map_path(root / 'maps', name), heat)
     write_map(root / 'template.png', draw_template('knee'))
     return root
+
+
+@pytest.fixture
+def format1(tmp_path, monkeypatch):
+    """Work in a folder of files that were stored in format version 1 (see fixtures/README.md)."""
+    for path in Path(__file__).parent.glob('fixtures/format1_*.tar.xz'):
+        with tarfile.open(path) as archive:
+            archive.extractall(tmp_path, filter='data')
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

@@ -2,7 +2,7 @@
 
 import torch
 
-from focus_plugin.engine.launch import load_config
+from focus_plugin.apis.train import load_config
 from tests import tiny
 
 SHORT = {'train_cfg.max_epochs': 1, 'train_dataloader.batch_size': 10}

@@ -14,8 +14,8 @@ from focus_plugin.datasets.phantoms import write_phantoms
 from tests import tiny
 
 ROOT = Path(__file__).parents[1]
-PAGES = ['docs/data.md', 'README.md', 'docs/transforms.md', 'docs/training.md', 'docs/grm.md']
-PAGES += ['docs/studies.md']
+PAGES = ['docs/images.md', 'README.md', 'docs/transforms.md', 'docs/training.md', 'docs/grm.md']
+PAGES += ['docs/probe.md', 'docs/studies.md', 'docs/predict.md']
 ONE_EPOCH = {'train_cfg.max_epochs': 1, 'train_dataloader.num_workers': 0}
 ONE_EPOCH['train_dataloader.batch_size'] = 4
 GRM = tiny.BACKBONE | ONE_EPOCH | {'model.head.in_channels': 64, 'Resize.scale': (64, 64)}

@@ -2,8 +2,8 @@
 
 import torch
 
-from focus_plugin.compat.checkpoint_loading import read_checkpoint
-from focus_plugin.engine.launch import load_config
+from focus_plugin.apis.train import load_config
+from focus_plugin.checkpoints import read_checkpoint
 
 BACKBONE = {'ResNet.depth': 18, 'ResNet.base_channels': 8, 'ResNet.stem_channels': 8}
 RUN = {

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import FocusError
-from . import cam, gaze, results, starting, training
+from . import cam, data, gaze_import, gaze_predictor, predict, probe, starting, study, training
 
-OS_MENDS = {
+OS_FIXES = {
     errno.ENOENT: 'Check the path.',
     errno.EACCES: 'Change its permissions or choose another place.',
     errno.EROFS: 'Choose a place that you can write to.',
@@ -28,8 +28,12 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument('--version', action='version', version=__version__)
     commands = parser.add_subparsers(title='commands', metavar='COMMAND', required=True)
-    for module in (starting, training, gaze, cam, results):
+    for module in (starting, data, training, probe, study, predict, cam):
         module.add_commands(commands)
+    gaze = commands.add_parser('gaze', help='make and score gaze maps')
+    gaze_commands = gaze.add_subparsers(title='commands', metavar='COMMAND', required=True)
+    for module in (gaze_import, gaze_predictor):
+        module.add_commands(gaze_commands)
     return parser
 
 
@@ -41,10 +45,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A loader worker's error arrives with that worker's traceback in front of it.
         message = str(error).rpartition(f'{FocusError.__module__}.FocusError: ')[2].strip()
     except OSError as error:
-        if error.filename is None and error.errno not in OS_MENDS:
+        if error.filename is None and error.errno not in OS_FIXES:
             raise
-        mend = OS_MENDS.get(error.errno or 0, 'Check the path.')
-        message = f'{error.filename or "The output folder"}: {error.strerror}. {mend}'
+        fix = OS_FIXES.get(error.errno or 0, 'Check the path.')
+        message = f'{error.filename or "The output folder"}: {error.strerror}. {fix}'
     except KeyError as error:
         if ' registry. ' not in str(error):
             raise

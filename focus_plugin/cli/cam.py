@@ -27,8 +27,8 @@ def add_commands(commands: 'argparse._SubParsersAction[argparse.ArgumentParser]'
 
 
 def _cam(args: argparse.Namespace) -> None:
-    from ..engine.cam_maps import Explainer
-    from ..reports.cam_folder import OVERLAYS, list_images, write_cams
+    from ..apis.cam import OVERLAYS, list_images, write_cams
+    from ..apis.cam_maps import Explainer
 
     names = list_images(args.images, args.out, args.overwrite)
     explainers = [

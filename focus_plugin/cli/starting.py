@@ -32,7 +32,7 @@ def _demo(args: argparse.Namespace) -> None:
 
 
 def _preview(args: argparse.Namespace) -> None:
-    from ..engine.launch import load_config, parse_options
+    from ..apis.train import load_config, parse_options
     from ..images import write_png
     from ..reports.preview import preview
 

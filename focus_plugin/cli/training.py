@@ -59,7 +59,7 @@ def add_commands(commands: 'argparse._SubParsersAction[argparse.ArgumentParser]'
 
 def _config(args: argparse.Namespace, flags: dict[str, Any]) -> Any:
     """The config with the flags' settings, then `--cfg-options`, which win."""
-    from ..engine.launch import LOADERS, load_config, merge_options, parse_options
+    from ..apis.train import LOADERS, load_config, merge_options, parse_options
 
     os.environ.setdefault('LOCAL_RANK', str(args.local_rank))
     cfg = load_config(args.config, args.data_root, args.gaze_root, args.work_dir)
@@ -73,7 +73,7 @@ def _config(args: argparse.Namespace, flags: dict[str, Any]) -> Any:
 
 
 def _train(args: argparse.Namespace) -> None:
-    from ..engine.launch import train
+    from ..apis.train import train
 
     flags: dict[str, Any] = {}
     if args.no_validate:
@@ -91,7 +91,7 @@ def _train(args: argparse.Namespace) -> None:
 
 
 def _test(args: argparse.Namespace) -> None:
-    from ..engine.testing import add_flip_tta, test
+    from ..apis.test import add_flip_tta, test
 
     if args.out_item and not args.out:
         raise FocusError('--out-item needs --out FILE.')

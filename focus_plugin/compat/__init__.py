@@ -27,7 +27,7 @@ REPAIRS = [
     ('hue', 'mmcv'),
     ('lite_warning', 'mmcv'),
     ('multimodal', 'mmpretrain.utils.dependency'),
-    ('deep_images', 'mmpretrain.datasets.transforms'),
+    ('high_bit_depth', 'mmpretrain.datasets.transforms'),
     ('selfsup_batches', 'mmpretrain.models.utils.data_preprocessor'),
     ('flatten_view', 'mmpretrain.models.backbones'),
     ('top_k', 'mmpretrain.evaluation.metrics.single_label'),

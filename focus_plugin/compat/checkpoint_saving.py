@@ -1,4 +1,4 @@
-"""Keep a whole checkpoint on disk at every moment: write aside, rename, delete old ones last.
+"""Keep a whole checkpoint on disk at every moment: write temporary, rename, delete old ones last.
 
 It can go when `CheckpointHook` does the same.
 """
@@ -10,7 +10,7 @@ import torch
 from wrapt import ObjectProxy, wrap_function_wrapper
 
 from ..errors import FocusError
-from ..files import write_aside
+from ..files import atomic_write
 
 
 class _LateRemoval(ObjectProxy):
@@ -43,7 +43,7 @@ def _save_aside(stock: Any, _: Any, args: tuple, kwargs: dict) -> None:
     checkpoint, path = args
     if '://' in path or any(kwargs.values()):  # remote stores write whole objects
         return stock(*args, **kwargs)
-    with write_aside(path) as aside, aside.open('wb') as file:
+    with atomic_write(path) as temporary, temporary.open('wb') as file:
         try:
             torch.save(checkpoint, file)
         except RuntimeError as error:  # how torch reports a failed write

@@ -1,7 +1,7 @@
 """Resume the right file, in the right folder, with the right seed, and run none of it.
 
 MMEngine executes `meta['config']`, follows absolute paths out of a moved work dir, shuffles
-with a new seed and accepts weights that do not fit. Each part can go as that is mended.
+with a new seed and accepts weights that do not fit. Each part can go as that is fixed.
 """
 
 import os
@@ -11,8 +11,8 @@ from typing import Any
 
 from wrapt import wrap_function_wrapper
 
-from ..errors import FocusError, some_of
-from .pretrained import check_fit, unmatched
+from ..checkpoints import check_fit, check_whole, state_dict_of
+from ..errors import FocusError
 
 INTERRUPTED = 'interrupted.pth'
 _RESUMABLE = re.compile(rf'(epoch|iter)_\d+\.pth|{INTERRUPTED}')
@@ -30,20 +30,6 @@ def latest_checkpoint(work_dir: str) -> str | None:
     return named or None  # `CheckpointHook(out_dir=...)` saves elsewhere
 
 
-def check_whole(model: Any, checkpoint: dict[str, Any], source: str) -> None:
-    """Raise unless the checkpoint holds every weight of the model."""
-    if missing := unmatched(model, _weights(checkpoint)):
-        raise FocusError(
-            f'{source} was not trained with this config: it has no fitting weights for '
-            f'{some_of(missing, 3)}. Use the config that is saved beside it.'
-        )
-
-
-def _weights(checkpoint: dict[str, Any]) -> dict[str, Any]:
-    stored = checkpoint.get('state_dict', checkpoint)
-    return {str(name).removeprefix('module.'): value for name, value in stored.items()}
-
-
 def _load(stock: Any, runner: Any, args: tuple, kwargs: dict) -> dict[str, Any]:
     from mmengine.model import BaseTTAModel, is_model_wrapper
 
@@ -58,7 +44,7 @@ def _load(stock: Any, runner: Any, args: tuple, kwargs: dict) -> dict[str, Any]:
     if runner._resume or runner.cfg.get('load_whole'):
         check_whole(model, checkpoint, source)
     elif 'revise_keys' not in kwargs:
-        check_fit(model, _weights(checkpoint), source)
+        check_fit(model, state_dict_of(checkpoint), source)
     return checkpoint
 
 

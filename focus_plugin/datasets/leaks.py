@@ -49,8 +49,8 @@ def check_apart(
         if len(shared) > _MOST_LISTED:
             problems.append(f'  and {len(shared) - _MOST_LISTED} more')
     if problems:
-        mend = 'Scores would be too high. Keep each in one split, and retrain what has seen it.'
-        raise FocusError('\n'.join([*problems, mend]))
+        fix = 'Scores would be too high. Keep each in one split, and retrain what has seen it.'
+        raise FocusError('\n'.join([*problems, fix]))
 
 
 def _shared(identities: Identities, held_out: set[str]) -> list[str]:

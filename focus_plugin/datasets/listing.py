@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..errors import FocusError, some_of
+from ..errors import FocusError, format_list
 from ..files import PathLike
 from ..images import find_images, natural_key
 from ..images.finding import is_hidden
@@ -56,8 +56,8 @@ def _labels(names: Sequence[str], classes: list[str], source: Path) -> list[int]
         index |= {str(label): label for label in range(len(classes))}
     if unknown := sorted({name for name in names if name.casefold() not in index}):
         raise FocusError(
-            f'{source} has the classes {some_of(unknown)}, which are not in `classes` '
-            f'({some_of(classes)}). List every class as the data spells it.'
+            f'{source} has the classes {format_list(unknown)}, which are not in `classes` '
+            f'({format_list(classes)}). List every class as the data spells it.'
         )
     return [index[name.casefold()] for name in names]
 
@@ -91,7 +91,7 @@ def _rows_by_image(root: Path, table: Path, rows: list[Row], split: str) -> dict
         found = (near and near.matches(row.image)) or everywhere.matches(row.image)
         if len(found) != 1:
             problem = (
-                f'{row.image!r} could be {some_of(found)}. Write its folder and suffix too'
+                f'{row.image!r} could be {format_list(found)}. Write its folder and suffix too'
                 if found
                 else f'no image under {root} is named {row.image!r}. Correct or remove that row'
             )
@@ -190,7 +190,7 @@ def check_same_classes(trained: Sequence[object], scored: Sequence[object], spli
     if known and found != known[: len(found)]:
         names = ','.join(map(str, trained)) if len(trained) <= 20 else '...'
         raise FocusError(
-            f'The {split} data has the classes {some_of(scored)}, but training had '
-            f'{some_of(trained)}, so their labels differ. Add `--cfg-options '
+            f'The {split} data has the classes {format_list(scored)}, but training had '
+            f'{format_list(trained)}, so their labels differ. Add `--cfg-options '
             f'{split}_dataloader.dataset.classes=[{names}]`.'
         )

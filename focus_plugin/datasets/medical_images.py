@@ -10,7 +10,7 @@ from mmengine.logging import print_log
 from mmpretrain.datasets import BaseDataset
 from mmpretrain.registry import DATASETS
 
-from ..errors import FocusError, some_of
+from ..errors import FocusError, format_list
 from .listing import list_split
 
 
@@ -57,7 +57,7 @@ class MedicalImageDataset(BaseDataset):
         if absent := wanted.difference(listing.paths):
             raise FocusError(
                 f'{self.subset} names images that the {self.split} split lacks: '
-                f'{some_of(sorted(absent))}. Make the subset again.'
+                f'{format_list(sorted(absent))}. Make the subset again.'
             )
         return [
             {

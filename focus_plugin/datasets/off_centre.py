@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import FocusError, some_of
+from ..errors import FocusError, format_list
 from ..files import PathLike
 from ..gaze.destination import replacing
-from ..gaze.maps import NO_GAZE_MEND, map_path, map_paths, read_map, same_aspect, write_map
+from ..gaze.maps import NO_GAZE_FIX, map_path, map_paths, read_map, same_aspect, write_map
 from ..images import content_digest, find_images, read_image, resize, write_png
 from ..parallel import parallel_map
 
@@ -52,7 +52,7 @@ def write_off_centre(
         raise FocusError(f'{data_root} has no images in train/. Name the folder that holds it.')
     maps = map_paths(gaze_root, images)
     if not gaze_root.is_file() and (missing := [path for path in maps if not path.is_file()]):
-        raise FocusError(f'These maps are missing: {some_of(missing)}. {NO_GAZE_MEND}')
+        raise FocusError(f'These maps are missing: {format_list(missing)}. {NO_GAZE_FIX}')
     donors = np.random.default_rng(seed).permutation(training)[:_DONORS]
     strips = np.concatenate([_end_strips(data_root / donor) for donor in donors])
     # One brightness for all, or the mosaic would be a chequerboard.

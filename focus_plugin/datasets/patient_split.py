@@ -14,7 +14,7 @@ from mmengine.logging import print_log
 from mmpretrain.registry import DATASETS
 from scipy.cluster.hierarchy import DisjointSet
 
-from ..errors import FocusError, some_of
+from ..errors import FocusError, format_list
 from ..images.digests import content_digests
 from .listing import Listing, list_split
 from .medical_images import MedicalImageDataset
@@ -122,7 +122,7 @@ class PatientSplitDataset(MedicalImageDataset):
         sides = Counter(label for label, _ in set(zip(labels, held, strict=True)))
         if lopsided := sorted(listing.classes[label] for label in sides if sides[label] < 2):
             raise FocusError(
-                f'{self.data_root} has too few patients to put {some_of(lopsided)} in both '
+                f'{self.data_root} has too few patients to put {format_list(lopsided)} in both '
                 'training and validation. Check patient_pattern, or add a val/ folder.'
             )
         return dict(zip(paths, patients, strict=True)), set(compress(paths, held))

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .gaze_log import GazeLogHook
-from .run_check import check_run
-from .run_record import RunRecordHook
-from .safe_stop import SafeStopHook
+from .hooks.gaze_log import GazeLogHook
+from .hooks.run_check import check_run
+from .hooks.run_record import RunRecordHook
+from .hooks.safe_stop import SafeStopHook
 
 
 def _count_accumulation(runner: Any) -> None:

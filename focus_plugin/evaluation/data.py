@@ -8,7 +8,7 @@ import numpy as np
 
 from ..datasets.leaks import check_apart, patients_by_pattern
 from ..datasets.listing import Listing, list_split
-from ..errors import FocusError, some_of
+from ..errors import FocusError, format_list
 from ..files import PathLike
 from ..gaze.manifest import read_manifest
 from ..images.digests import content_digests
@@ -64,7 +64,7 @@ class LabelledData:
         train = listings['train']
         classes = [train.classes[label] for label in sorted(set(train.labels or ()))]
         if len(classes) < 2:
-            raise FocusError(f'{root} has only the class {some_of(classes)}. Two are needed.')
+            raise FocusError(f'{root} has only the class {format_list(classes)}. Two are needed.')
         index = {name: label for label, name in enumerate(classes)}
         splits = {}
         for name, listing in listings.items():
@@ -72,7 +72,7 @@ class LabelledData:
             if unknown := sorted(set(names) - set(classes)):
                 raise FocusError(
                     f'The {name} split of {root} has classes that no training image has: '
-                    f'{some_of(unknown)}. Spell them alike, or move some images to train.'
+                    f'{format_list(unknown)}. Spell them alike, or move some images to train.'
                 )
             patients = {'column': list(listing.patients)} if listing.patients else {}
             if patient_pattern:
@@ -130,7 +130,7 @@ def _every_patient(paths: Sequence[str], pattern: str) -> list[str]:
     patients = patients_by_pattern(paths, pattern)
     if missed := [path for path in paths if path not in patients]:
         raise FocusError(
-            f'The patient pattern {pattern} does not fit {some_of(missed, 3)}. Give one that fits '
-            "every file name, or '' for none."
+            f'The patient pattern {pattern} does not fit {format_list(missed, 3)}. '
+            "Give one that fits every file name, or '' for none."
         )
     return [patients[path] for path in paths]

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from ..errors import FocusError, some_of
+from ..errors import FocusError, format_list
 
 # Every score but the mean absolute error is a percentage.
 METRIC_TITLES = {
@@ -29,7 +29,8 @@ def grades_of(classes: Sequence[str], order: Sequence[str] | None = None) -> lis
     if order is not None:
         if sorted(order) != sorted(classes):
             raise FocusError(
-                f'The grades ({some_of(order, 10)}) are not the classes ({some_of(classes, 10)}). '
+                f'The grades ({format_list(order, 10)}) are not the classes '
+                f'({format_list(classes, 10)}). '
                 'Name every class once, from the lowest grade to the highest.'
             )
         return [list(order).index(name) for name in classes]

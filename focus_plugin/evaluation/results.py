@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import FocusError
-from ..files import PathLike, write_aside, write_text
+from ..files import PathLike, atomic_write, write_text
 from .bootstrap import interval, patient_weights, weighted_scores
 from .grading import confusion_matrix, grading_scores
 
@@ -133,7 +133,10 @@ class Results:
             split: np.stack([fit.probabilities[split] for fit in self.fits])
             for split in self.splits
         }
-        with write_aside(Path(folder, PREDICTIONS_FILE)) as aside, aside.open('wb') as file:
+        with (
+            atomic_write(Path(folder, PREDICTIONS_FILE)) as temporary,
+            temporary.open('wb') as file,
+        ):
             np.savez_compressed(file, header=np.bytes_(json.dumps(header)), **arrays)
         by_patient = all(images.patients is not None for images in self.splits.values())
         content = dict(common, **self.about, by_patient=by_patient, summary=summary, fits=fits)

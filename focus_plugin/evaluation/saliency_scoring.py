@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from ..errors import FocusError, some_of
+from ..errors import FocusError, format_list
 from ..files import PathLike
 from ..gaze.heat import fitted_shape
 from ..gaze.manifest import read_fixations, read_manifest, recorded_maps
@@ -115,7 +115,7 @@ def score_folders(
     for candidate in candidates.values():
         if missing := [image for image in scored if candidate.file(image) is None]:
             raise FocusError(
-                f'{candidate.root} has no map for {some_of(missing)}. It must mirror {root}; '
+                f'{candidate.root} has no map for {format_list(missing)}. It must mirror {root}; '
                 'to score one subfolder, give --only.'
             )
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..errors import FocusError, some_of
+from ..errors import FocusError, format_list
 from ..files import PathLike
 from .manifest import FIXATIONS, MANIFEST, REPORT, read_manifest
 
@@ -33,7 +33,7 @@ def earlier_maps(out: PathLike) -> list[str]:
     names = (p.relative_to(folder).as_posix() for p in files if p.name not in FILE_MANAGERS_FILES)
     if others := sorted(set(names) - ours):
         raise FocusError(
-            f'{out} holds files that no import wrote ({some_of(others, 3)}). '
+            f'{out} holds files that no import wrote ({format_list(others, 3)}). '
             'Move them, or choose another --out.'
         )
     return maps
@@ -42,7 +42,7 @@ def earlier_maps(out: PathLike) -> list[str]:
 def check_nothing_lost(out: PathLike, earlier: Collection[str], new: Collection[str]) -> None:
     if lost := sorted(set(earlier) - set(new)):
         raise FocusError(
-            f'{out} has maps that these exports would not make again ({some_of(lost, 3)}). '
+            f'{out} has maps that these exports would not make again ({format_list(lost, 3)}). '
             'Name all the exports in one call, or give --replace to discard those maps.'
         )
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import FocusError
-from ..files import PathLike, write_aside, write_text
+from ..files import PathLike, atomic_write, write_text
 from .maps import map_path, map_paths
 
 FORMAT = 1
@@ -41,7 +41,7 @@ def read_manifest(folder: PathLike) -> dict[str, Any] | None:
 
 def write_fixations(folder: PathLike, fixations: Mapping[str, np.ndarray]) -> None:
     """Store (x, y) fractions of the image, by the relative path of their map."""
-    with write_aside(Path(folder, FIXATIONS)) as aside, open(aside, 'wb') as file:
+    with atomic_write(Path(folder, FIXATIONS)) as temporary, open(temporary, 'wb') as file:
         np.savez(
             file,
             maps=np.array(list(fixations)),

@@ -10,9 +10,9 @@ from PIL import ImageOps
 from ..errors import FocusError
 from ..files import PathLike
 from ..images import strip_image_suffix, write_png
-from ..images.pictures import open_picture, picture_pixels
+from ..images.raster import open_picture, picture_pixels
 
-NO_GAZE_MEND = (
+NO_GAZE_FIX = (
     'Make maps with `focus gaze import`, `focus gaze predict` or `focus cam`. With no eye '
     'tracker, run `focus gaze template knee --out FILE` and pass `--gaze-root FILE`.'
 )

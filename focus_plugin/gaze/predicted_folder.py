@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import FocusError
-from ..files import PathLike, write_aside
+from ..files import PathLike, atomic_write
 from ..images import find_images, image_size
 from ..images.finding import is_hidden
 from .manifest import check_apart, read_manifest, recorded_maps, write_manifest
@@ -85,8 +85,8 @@ def prepare(
     )
     for name, source in sources.items():
         if not files[name].exists():
-            with write_aside(files[name]) as aside:
-                shutil.copyfile(source, aside)
+            with atomic_write(files[name]) as temporary:
+                shutil.copyfile(source, temporary)
 
     missing = [(root / name, file) for name, file in files.items() if not file.exists()]
     copies = len(kept.intersection(files.values()))

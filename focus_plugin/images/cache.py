@@ -7,7 +7,7 @@ import numpy as np
 from xxhash import xxh3_128_hexdigest
 
 from ..errors import FocusError
-from ..files import PathLike, write_aside
+from ..files import PathLike, atomic_write
 
 FORMAT_VERSION = 1
 
@@ -36,7 +36,7 @@ def load(entry: Path) -> np.ndarray | None:
 def store(entry: Path, pixels: np.ndarray) -> None:
     try:
         cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        with write_aside(entry) as aside, aside.open('wb') as file:
+        with atomic_write(entry) as temporary, temporary.open('wb') as file:
             np.save(file, pixels)
         for other in entry.parent.glob(f'{entry.name.partition("-")[0]}-*'):
             if other != entry:

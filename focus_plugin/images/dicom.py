@@ -17,7 +17,7 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi
 
 from ..errors import FocusError
 from ..files import PathLike
-from .levels import check_size, stretch, to_levels, volume_error
+from .intensities import check_size, stretch, to_levels, volume_error
 
 
 @contextmanager

@@ -7,11 +7,11 @@ import numpy as np
 from xxhash import xxh3_128
 
 from ..errors import FocusError
-from ..files import PathLike, write_aside
+from ..files import PathLike, atomic_write
 from . import cache
 from .finding import VOLUME_SUFFIXES, is_dicom
-from .levels import volume_error
-from .pictures import picture_size, read_picture
+from .intensities import volume_error
+from .raster import picture_size, read_picture
 
 # The shipped configs' `max_side`: a 224 px view at zoom 2. Digests share their cache.
 WORKING_SIDE = 448
@@ -89,5 +89,5 @@ def content_digest(path: PathLike) -> str:
 
 def write_png(path: PathLike, pixels: np.ndarray) -> None:
     """Write grey or BGR pixels, uint8 or uint16."""
-    with write_aside(path) as aside:
-        aside.write_bytes(cv2.imencode('.png', pixels)[1].tobytes())
+    with atomic_write(path) as temporary:
+        temporary.write_bytes(cv2.imencode('.png', pixels)[1].tobytes())

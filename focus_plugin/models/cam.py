@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..errors import FocusError, some_of
+from ..errors import FocusError, format_list
 from .cam_layers import SpatialLayer, spatial_layers
 
 METHODS = ('cam', 'gradcam')
@@ -125,15 +125,16 @@ class ClassActivationMapper:
         usable = (layer.name for layer in layers if _scores_depend_on(layer, forward))
         names = dict.fromkeys(islice(usable, CANDIDATES_LISTED))
         if names:
-            mend = f'Set target_layer to one of these (last first): {", ".join(names)}.'
+            fix = f'Set target_layer to one of these (last first): {", ".join(names)}.'
         else:
             modules = [name for name, _ in self.model.named_modules() if name]
-            mend = (
+            fix = (
                 'A target_layer must put out a grid of 2 cells or more, which may need larger '
-                f'images. The layers are (last first): {some_of(modules[::-1], CANDIDATES_LISTED)}.'
+                'images. The layers are (last first): '
+                f'{format_list(modules[::-1], CANDIDATES_LISTED)}.'
             )
         height, width = inputs.shape[-2:]
-        raise FocusError(f'{problem} in {type(self.model).__name__} at {width}x{height} px. {mend}')
+        raise FocusError(f'{problem} in {type(self.model).__name__} at {width}x{height} px. {fix}')
 
 
 def _is_norm(module: nn.Module) -> bool:

@@ -11,13 +11,12 @@ from mmengine.device import get_device
 from safetensors import safe_open
 from torch import Tensor, nn
 
-from ..compat.checkpoint_loading import HUB, read_checkpoint
-from ..compat.pretrained import fitting_weights, unmatched
+from ..checkpoints import HUB, fitting_weights, read_checkpoint, unmatched
 from ..config_tree import of_type
-from ..errors import FocusError, some_of
+from ..errors import FocusError, format_list
 from ..files import PathLike
 from .stored import model_from
-from .stored_pipeline import STOCK_LOADER, Steps, pipeline_of, scoring_steps
+from .stored_pipeline import UPSTREAM_LOADER, Steps, pipeline_of, scoring_steps
 
 BASELINES = ('imagenet', 'random')
 METADATA_KEY = 'focus_plugin'
@@ -58,7 +57,7 @@ class Preprocessing:
 
 def _resized(steps: Steps, size: int | tuple[int, int]) -> Steps:
     """Whole images at `size`, loaded and normalised as by `steps`, or else by our loader."""
-    loaders = of_type(steps, 'LoadMedicalImage', STOCK_LOADER) or [dict(type='LoadMedicalImage')]
+    loaders = of_type(steps, 'LoadMedicalImage', UPSTREAM_LOADER) or [dict(type='LoadMedicalImage')]
     resize = dict(type='Resize', scale=size, keep_ratio=False, interpolation='area')
     return [loaders[0], resize, *map(dict, of_type(steps, 'Normalize')[:1])]
 
@@ -176,7 +175,7 @@ def _load_whole(network: Any, source: str) -> None:
     if wrong := unmatched(network, weights) + extra:
         raise FocusError(
             f'{source} is not a {network.pretrained_cfg["architecture"]}: it differs in '
-            f'{some_of(wrong, 3)}. Name its architecture with --backbone.'
+            f'{format_list(wrong, 3)}. Name its architecture with --backbone.'
         )
     network.load_state_dict(weights, strict=False)
 

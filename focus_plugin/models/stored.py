@@ -11,8 +11,7 @@ from mmengine.runner import load_state_dict
 from mmpretrain import registry as registries
 from torch import nn
 
-from ..compat.checkpoint_loading import read_checkpoint
-from ..compat.resuming import check_whole
+from ..checkpoints import check_whole, read_checkpoint
 from ..errors import FocusError
 from ..files import PathLike
 

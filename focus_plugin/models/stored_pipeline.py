@@ -14,7 +14,7 @@ from ..images.finding import is_dicom
 from .stored import registered
 
 Steps = list[dict[str, Any]]
-STOCK_LOADER = 'LoadImageFromFile'
+UPSTREAM_LOADER = 'LoadImageFromFile'
 
 
 def pipeline_of(config: Config, *loaders: str) -> Steps:
@@ -36,7 +36,7 @@ def loads_grey(loader: dict[str, Any]) -> bool:
     return loader.get('channels') == 1 or loader.get('color_type', '').startswith('grayscale')
 
 
-class _StockLoader:
+class _UpstreamLoader:
     """The stock loader itself, as ours scales deep pictures otherwise. DICOM goes to ours."""
 
     def __init__(self, settings: dict[str, Any]) -> None:
@@ -55,7 +55,7 @@ class _StockLoader:
             return self.stock(sample)
         except AssertionError as error:
             raise FocusError(
-                f'{path} cannot be read by {STOCK_LOADER}, which this model was trained with. '
+                f'{path} cannot be read by {UPSTREAM_LOADER}, which this model was trained with. '
                 'Convert it to the format of the training images.'
             ) from error
 
@@ -63,4 +63,4 @@ class _StockLoader:
 def build_stored_pipeline(steps: Steps) -> Compose:
     with DefaultScope.overwrite_default_scope('mmpretrain'):
         known = registered(list(steps), TRANSFORMS, 'The checkpoint')
-        return Compose([_StockLoader(s) if s['type'] == STOCK_LOADER else s for s in known])
+        return Compose([_UpstreamLoader(s) if s['type'] == UPSTREAM_LOADER else s for s in known])

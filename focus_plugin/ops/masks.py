@@ -8,7 +8,7 @@ import numpy as np
 
 from ..images import resize
 from .gaze_kept import GazeWeights, peak_of
-from .placement import require_share
+from .placement import require_fraction
 
 _COARSE_SIDE = 56
 _TIE_BREAK = 1e-3  # under one level of an 8-bit map
@@ -30,8 +30,8 @@ class MaskRule:
     soft: bool = False
 
     def __post_init__(self) -> None:
-        require_share('ratio', self.ratio)
-        require_share('prob', self.prob)
+        require_fraction('ratio', self.ratio)
+        require_fraction('prob', self.prob)
 
 
 def _coarse(gaze: np.ndarray) -> np.ndarray:

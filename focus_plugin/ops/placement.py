@@ -24,7 +24,7 @@ def require(holds: bool, problem: str) -> None:
         raise FocusError(problem)
 
 
-def require_share(name: str, value: float) -> None:
+def require_fraction(name: str, value: float) -> None:
     require(0 <= value <= 1, f'`{name}` is a share from 0 to 1, not {value!r}.')
 
 
@@ -65,7 +65,7 @@ class CropRule:
     min_zoom: float = 1.0
 
     def __post_init__(self) -> None:
-        require_share('keep', self.keep)
+        require_fraction('keep', self.keep)
         require(
             0 < self.min_zoom <= self.max_zoom,
             f'`min_zoom` ({self.min_zoom}) must be above 0 and at most `max_zoom` '
@@ -84,8 +84,8 @@ class CutoutRule:
     def __post_init__(self) -> None:
         size = (self.size, self.size) if isinstance(self.size, int) else tuple(self.size)
         object.__setattr__(self, 'size', size)
-        require_share('keep', self.keep)
-        require_share('prob', self.prob)
+        require_fraction('keep', self.keep)
+        require_fraction('prob', self.prob)
         require(
             len(size) == 2 and 1 <= size[0] <= size[1],
             f'`size` is the shortest and longest side in pixels, such as (32, 112), not {size}.',

@@ -17,7 +17,7 @@ from .placement import (
     choose_box,
     choose_window,
     require,
-    require_share,
+    require_fraction,
 )
 
 _NO_CROP = CropRule(max_zoom=1.0)
@@ -38,7 +38,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         for name in ('flip', 'brightness', 'contrast'):
-            require_share(name, getattr(self, name))
+            require_fraction(name, getattr(self, name))
         require(0 <= self.degrees <= 180, f'`degrees` is from 0 to 180, not {self.degrees}.')
 
     def shrink(self, pixels: np.ndarray) -> np.ndarray:

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..gaze.agreement import Shift
 from ..gaze.heat import fitted_shape
-from ..gaze.importing import ImportResult
 from ..gaze.manifest import REPORT
 from ..gaze.maps import read_map
-from ..gaze.readings import FATE_LABELS, Fate
+from ..gaze.trackers.agreement import Shift
+from ..gaze.trackers.importing import ImportResult
+from ..gaze.trackers.readings import STATUS_LABELS, RowStatus
 from ..images import natural_key, read_image, resize
 from ..images.reading import WORKING_SIDE
 from .page import data_uri, write_page
@@ -74,7 +74,11 @@ def write_import_report(result: ImportResult, folder: Path) -> None:
         options=result.options,
         sigma=recording.points['sigma'].median(),
         map_count=len(result.maps),
-        fates={f: text for f, text in FATE_LABELS.items() if f == Fate.KEPT or recording.count(f)},
+        fates={
+            f: text
+            for f, text in STATUS_LABELS.items()
+            if f == RowStatus.KEPT or recording.count(f)
+        },
         readers=sorted(readers, key=lambda reader: natural_key(reader['name'])),
         agreements=sorted(agreements.items(), key=lambda item: item[1]),
         doubts=found,

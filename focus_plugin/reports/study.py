@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from ..datasets.fractions import percent
 from ..evaluation.grading import METRIC_TITLES
 from ..evaluation.tables import SPLIT_TITLES, interval_note, markdown_table
-from ..files import write_aside, write_text
+from ..files import atomic_write, write_text
 from .page import write_page
 from .study_tables import PROTOCOL_TITLES, ArmResults, by_fraction, score_frames
 
@@ -144,6 +144,6 @@ def _save_plot(section: Section, names: Sequence[str], out: Path) -> str:
     figure.legend(loc='outside right upper', frameon=False)
     picture = io.BytesIO()
     figure.savefig(picture, format='svg', metadata={'Date': None})
-    with write_aside(out / f'accuracy_{section.protocol}_{section.split}.svg') as aside:
-        aside.write_bytes(picture.getvalue())
+    with atomic_write(out / f'accuracy_{section.protocol}_{section.split}.svg') as temporary:
+        temporary.write_bytes(picture.getvalue())
     return f'data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}'

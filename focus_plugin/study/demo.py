@@ -11,14 +11,14 @@ import torch
 from mmengine.hooks import Hook
 from tqdm import tqdm
 
+from ..apis.gaze_predict import predict_maps
+from ..apis.probe import probe
+from ..apis.train import build_runner, load_config
 from ..datasets.phantoms import write_phantoms
-from ..engine.gaze_prediction import predict_maps
-from ..engine.launch import build_runner, load_config
 from ..errors import FocusError
-from ..evaluation.probe import probe
 from ..files import write_text
-from ..gaze.importing import import_gaze
-from ..gaze.options import ImportOptions
+from ..gaze.trackers.importing import import_gaze
+from ..gaze.trackers.options import ImportOptions
 from ..images import write_png
 from ..reports.gaze_import import write_import_report
 from ..reports.preview import preview

@@ -7,7 +7,7 @@ from typing import Any
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from ..errors import FocusError
-from ..gaze.maps import NO_GAZE_MEND
+from ..gaze.maps import NO_GAZE_FIX
 
 # Where things are, which the data's own digest stands for, and how fast a run goes.
 _IGNORED = frozenset(
@@ -50,8 +50,8 @@ class Fingerprints:
         if name not in self._files:
             root = Path(name).expanduser()
             if not root.exists():
-                mend = NO_GAZE_MEND if key == 'gaze_root' else 'Check the path.'
-                raise FocusError(f'{name}, the {key} of an arm, does not exist. {mend}')
+                fix = NO_GAZE_FIX if key == 'gaze_root' else 'Check the path.'
+                raise FocusError(f'{name}, the {key} of an arm, does not exist. {fix}')
             content = xxh3_64()
             for file in [root] if root.is_file() else sorted(root.rglob('*.png')):
                 inside = file.relative_to(root).as_posix()

@@ -13,12 +13,12 @@ from mmengine.config import Config
 from mmengine.registry import DefaultScope
 from mmpretrain.registry import DATASETS
 
-from ..compat.checkpoint_loading import read_checkpoint
+from ..apis.train import LOADERS, load_config
+from ..checkpoints import read_checkpoint
 from ..config_tree import datasets_in, of_type
 from ..datasets.fractions import label_subset, percent, subset_seeds
 from ..datasets.listing import Listing, list_split
 from ..datasets.medical_images import MedicalImageDataset
-from ..engine.launch import LOADERS, load_config
 from ..errors import FocusError
 from ..evaluation.data import LabelledData, split_names
 from ..evaluation.grading import grades_of

@@ -10,7 +10,7 @@ from typing import Any
 from mmengine.config import Config
 
 from ..datasets.fractions import check_subsets
-from ..errors import FocusError, some_of
+from ..errors import FocusError, format_list
 from ..files import PathLike
 from ..shipped import CONFIGS
 
@@ -61,7 +61,8 @@ class Study:
         found = {pattern: fnmatch.filter(self.arms, pattern) for pattern in patterns or ['*']}
         if unknown := [pattern for pattern, names in found.items() if not names]:
             raise FocusError(
-                f'{self.name} has no arm {some_of(unknown)}. It has {some_of(self.arms, 40)}.'
+                f'{self.name} has no arm {format_list(unknown)}. '
+                f'It has {format_list(self.arms, 40)}.'
             )
         return [name for name in self.arms if any(name in names for names in found.values())]
 
@@ -73,7 +74,7 @@ def find_study(name: PathLike) -> Path:
         if path.is_file():
             return path
     names = sorted(path.stem for path in shipped.glob('[!_]*.py'))
-    raise FocusError(f'There is no study {name}. Give a file, or one of: {some_of(names, 30)}.')
+    raise FocusError(f'There is no study {name}. Give a file, or one of: {format_list(names, 30)}.')
 
 
 def load_study(name: PathLike, overrides: Mapping[str, Any] | None = None) -> Study:
@@ -128,8 +129,8 @@ def _check_keys(settings: Mapping[str, Any], also: Sequence[str], where: str) ->
     known = [*also, *(setting.name for setting in fields(Arm))]
     if unknown := [key for key in settings if key not in known]:
         raise FocusError(
-            f'{where}: {some_of(unknown)} is no setting. Use {some_of(known, 30)}; or start the '
-            'name of a helper variable with _.'
+            f'{where}: unknown setting {format_list(unknown)}. Use {format_list(known, 30)}; '
+            'or start the name of a helper variable with _.'
         )
     for key in ('seeds', 'fractions', 'finetune_fractions', 'protocols', 'grades', 'compare'):
         if not isinstance(settings.get(key) or [], list | tuple):
@@ -142,7 +143,7 @@ def _check_keys(settings: Mapping[str, Any], also: Sequence[str], where: str) ->
 def _check_arm(arm: Arm, study: Study, where: str) -> None:
     check_subsets([*arm.fractions, *(arm.finetune_fractions or ())], study.seeds)
     if unknown := set(arm.protocols) - set(PROTOCOLS):
-        raise FocusError(f'{where}: {some_of(unknown)} is no protocol. Use probe or finetune.')
+        raise FocusError(f'{where}: {format_list(unknown)} is no protocol. Use probe or finetune.')
     if arm.pretrained and not (arm.pretrained in study.arms and study.arms[arm.pretrained].config):
         raise FocusError(f'{where}: `pretrained` must name an arm that has a `config`.')
     if arm.pretrained and arm.config:

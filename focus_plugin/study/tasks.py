@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from mmengine.config import Config
 
+from ..apis.predict import class_probabilities
+from ..apis.probe import probe
+from ..apis.train import train
 from ..compat.resuming import latest_checkpoint
 from ..datasets.fractions import write_subset
-from ..engine.launch import train
-from ..errors import FocusError, some_of
+from ..errors import FocusError, format_list
 from ..evaluation.data import LabelledData
 from ..evaluation.grading import grades_of
-from ..evaluation.predict import class_probabilities
-from ..evaluation.probe import probe
 from ..evaluation.results import Fit, Results
 
 
@@ -76,8 +76,8 @@ def score_classifier(
     classes, probabilities = class_probabilities(checkpoint, [f for part in files for f in part])
     if sorted(classes) != sorted(data.classes):
         raise FocusError(
-            f'{checkpoint} knows the classes {some_of(classes)}, but the training images have '
-            f"{some_of(data.classes)}. Correct the config's `classes`."
+            f'{checkpoint} knows the classes {format_list(classes)}, but the training images have '
+            f"{format_list(data.classes)}. Correct the config's `classes`."
         )
     probabilities = probabilities[:, [classes.index(name) for name in data.classes]]
     parts = np.split(probabilities, np.cumsum([len(part) for part in files])[:-1])

@@ -23,7 +23,7 @@ from xxhash import xxh3_64_intdigest
 
 from ..errors import FocusError
 from ..images import resize
-from .stock_steps import GEOMETRIC, PHOTOMETRIC
+from .upstream import GEOMETRIC, PHOTOMETRIC
 
 GAZE, STAMP = 'gaze_map', 'gaze_stamp'
 Step = TypeVar('Step')

@@ -9,7 +9,7 @@ from mmpretrain.registry import TRANSFORMS
 
 from ..errors import FocusError
 from ..gaze.controls import CONTROLS, Controls
-from ..gaze.maps import NO_GAZE_MEND, map_path, read_map, same_aspect
+from ..gaze.maps import NO_GAZE_FIX, map_path, read_map, same_aspect
 from ..images import read_image, resize
 from ..ops.placement import require
 from .alignment import set_gaze
@@ -78,7 +78,7 @@ class LoadGazeMap(Step):
     def root(self) -> Path:
         if self.gaze_root is None or not self.gaze_root.exists():
             where = f'at {self.gaze_root}' if self.gaze_root else 'named'
-            raise FocusError(f'There are no gaze maps {where}. {NO_GAZE_MEND}')
+            raise FocusError(f'There are no gaze maps {where}. {NO_GAZE_FIX}')
         return self.gaze_root
 
     @cached_property
@@ -115,7 +115,7 @@ class LoadGazeMap(Step):
     def _own_map(self, results: dict) -> np.ndarray:
         file = self.map_file(results)
         if not file.is_file():
-            raise FocusError(f'{results["img_path"]} has no map at {file}. {NO_GAZE_MEND}')
+            raise FocusError(f'{results["img_path"]} has no map at {file}. {NO_GAZE_FIX}')
         if self.control == 'shuffled':
             return read_map(self._controls.other_than(file))
         gaze, size = read_map(file), results['img'].shape[:2]

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from focus_plugin import doctor
+from focus_plugin.apis.train import load_config
 from focus_plugin.cli import main
-from focus_plugin.engine.launch import load_config
 from focus_plugin.images import read_image, write_png
 from focus_plugin.reports import preview
 

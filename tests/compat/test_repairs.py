@@ -13,9 +13,9 @@ from mmpretrain.registry import BATCH_AUGMENTS, METRICS, MODELS, TRANSFORMS
 from PIL import Image
 from safetensors.torch import save_file
 
+from focus_plugin.apis.train import build_runner, train
+from focus_plugin.checkpoints import read_checkpoint
 from focus_plugin.compat import multimodal
-from focus_plugin.compat.checkpoint_loading import read_checkpoint
-from focus_plugin.engine.launch import build_runner, train
 from focus_plugin.errors import FocusError
 from focus_plugin.models.stored import load_model
 from tests import tiny

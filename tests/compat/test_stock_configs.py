@@ -4,7 +4,7 @@ import pytest
 from mmengine.config import Config
 from mmengine.runner import Runner
 
-from focus_plugin.engine.launch import merge_options
+from focus_plugin.apis.train import merge_options
 from tests import tiny
 
 STOCK = {

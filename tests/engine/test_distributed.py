@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from focus_plugin.compat.checkpoint_loading import read_checkpoint
-from focus_plugin.engine.launch import build_runner
+from focus_plugin.apis.train import build_runner
+from focus_plugin.checkpoints import read_checkpoint
 from tests import tiny
 
 ROOT = Path(__file__).parents[2]

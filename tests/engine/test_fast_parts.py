@@ -12,10 +12,10 @@ from mmpretrain.engine import LARS
 from mmpretrain.models import ResNet
 from mmpretrain.models.utils import CosineEMA
 
-from focus_plugin.engine import auto_amp
-from focus_plugin.engine.lars import FusedLARS
-from focus_plugin.engine.launch import build_runner, train
-from focus_plugin.engine.momentum import FusedUpdate
+from focus_plugin.apis.train import build_runner, train
+from focus_plugin.engine.optim import auto_amp
+from focus_plugin.engine.optim.lars import FusedLARS
+from focus_plugin.engine.speed.momentum import FusedUpdate
 from tests import tiny
 
 

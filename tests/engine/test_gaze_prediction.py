@@ -11,17 +11,17 @@ import pytest
 import torch
 from scipy.stats import entropy, pearsonr
 
+from focus_plugin.apis import gaze_predict as gaze_prediction
+from focus_plugin.apis.gaze_predict import Predicted, Predictor, predict_maps
+from focus_plugin.apis.train import load_config, train
 from focus_plugin.datasets.gaze_maps import GazeMapDataset
 from focus_plugin.datasets.phantoms import write_phantoms
-from focus_plugin.engine import gaze_prediction
-from focus_plugin.engine.gaze_prediction import Predicted, Predictor, predict_maps
-from focus_plugin.engine.launch import load_config, train
 from focus_plugin.errors import FocusError
 from focus_plugin.evaluation.saliency_scoring import score_folders
-from focus_plugin.gaze.importing import import_gaze
 from focus_plugin.gaze.manifest import read_manifest
 from focus_plugin.gaze.maps import read_map
-from focus_plugin.gaze.options import ImportOptions
+from focus_plugin.gaze.trackers.importing import import_gaze
+from focus_plugin.gaze.trackers.options import ImportOptions
 from focus_plugin.images import content_digest, find_images, read_image, resize, write_png
 from focus_plugin.models.gaze_predictor import GazePredictor, kl_cc_losses
 
@@ -236,7 +236,7 @@ def test_recorded_maps_are_kept_and_never_overwritten(root, checkpoint, tmp_path
 
 
 def test_other_and_broken_checkpoints_change_nothing(root, checkpoint, tmp_path):
-    from focus_plugin.compat.checkpoint_loading import read_checkpoint
+    from focus_plugin.checkpoints import read_checkpoint
 
     images, out = root / 'images/test', tmp_path / 'maps'
     predict_maps(checkpoint, images, out)

@@ -6,9 +6,9 @@ import pytest
 import torch
 from sklearn.neighbors import KNeighborsClassifier
 
+from focus_plugin.apis.train import load_config, train
 from focus_plugin.datasets.phantoms import write_phantoms
-from focus_plugin.engine.knn_hook import effective_rank, knn_accuracy, spread
-from focus_plugin.engine.launch import load_config, train
+from focus_plugin.engine.hooks.knn import effective_rank, knn_accuracy, spread
 from tests.study_support import PRETRAIN
 
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from mmengine.hooks import Hook
 
-from focus_plugin.engine.launch import build_runner, train
+from focus_plugin.apis.train import build_runner, train
 from focus_plugin.errors import FocusError
 from tests import tiny
 

@@ -6,9 +6,9 @@ import pytest
 import torch
 from mmengine.hooks import Hook
 
+from focus_plugin.apis.train import build_runner, load_config, train
+from focus_plugin.checkpoints import read_checkpoint
 from focus_plugin.cli import main
-from focus_plugin.compat.checkpoint_loading import read_checkpoint
-from focus_plugin.engine.launch import build_runner, load_config, train
 from focus_plugin.errors import FocusError
 from focus_plugin.gaze.maps import write_map
 from tests import tiny
@@ -196,8 +196,8 @@ def test_test_data_that_lacks_a_class_is_not_scored_with_shifted_labels(knees, t
     command = ['test', 'finetune_knee', str(tmp_path / 'epoch_2.pth'), '--work-dir', str(tmp_path)]
     command += ['--data-root', str(tmp_path / 'other'), *tiny.words(options)]
     assert main(command) == 1
-    mend = capsys.readouterr().err.split('--cfg-options ')[1].split('`')[0]
-    assert main([*command, mend]) == 0
+    fix = capsys.readouterr().err.split('--cfg-options ')[1].split('`')[0]
+    assert main([*command, fix]) == 0
 
 
 def test_a_template_of_another_shape_is_refused_with_the_size_to_draw(knees, tmp_path):

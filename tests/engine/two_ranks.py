@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from mmengine.hooks import Hook
 
-from focus_plugin.engine.launch import build_runner, load_config
+from focus_plugin.apis.train import build_runner, load_config
 from tests import tiny
 
 

@@ -6,10 +6,10 @@ import pytest
 import torch
 from mmengine.dataset import Compose
 
+from focus_plugin.apis.predict import class_probabilities
 from focus_plugin.cli import main
 from focus_plugin.errors import FocusError
 from focus_plugin.evaluation.inference import image_batches
-from focus_plugin.evaluation.predict import class_probabilities
 from focus_plugin.images import write_png
 from focus_plugin.models.encoder import load_encoder
 from tests.dicoms import write_dicom

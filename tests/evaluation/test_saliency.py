@@ -11,10 +11,10 @@ from focus_plugin.errors import FocusError
 from focus_plugin.evaluation import saliency
 from focus_plugin.evaluation.saliency_baselines import montabone, spectral_residual
 from focus_plugin.evaluation.saliency_scoring import BASELINES, score_folders
-from focus_plugin.gaze.importing import import_gaze
 from focus_plugin.gaze.manifest import write_manifest
 from focus_plugin.gaze.maps import read_map, write_map
-from focus_plugin.gaze.options import ImportOptions
+from focus_plugin.gaze.trackers.importing import import_gaze
+from focus_plugin.gaze.trackers.options import ImportOptions
 from focus_plugin.images import content_digest, write_png
 
 

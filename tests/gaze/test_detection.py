@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from focus_plugin.gaze.detection import attention_level, detect_ivt
-from focus_plugin.gaze.options import ImportOptions
-from focus_plugin.gaze.readings import Fate
-from focus_plugin.gaze.recording import read_recording
+from focus_plugin.gaze.trackers.detection import attention_level, detect_ivt
+from focus_plugin.gaze.trackers.options import ImportOptions
+from focus_plugin.gaze.trackers.readings import RowStatus
+from focus_plugin.gaze.trackers.recording import read_recording
 from focus_plugin.images import write_png
 
 FIRST, SECOND = np.array([200, 300]), np.array([600, 500])
@@ -50,8 +50,8 @@ def test_the_step_filter_drops_the_transit_only(tmp_path):
     points = recording.points[['x', 'y']].to_numpy() * 800
     nearest = np.minimum(*(np.hypot(*(points - place).T) for place in (FIRST, SECOND)))
     assert nearest.max() < 8
-    assert 5 <= recording.count(Fate.MOVING) <= 9
-    assert read(tmp_path, scan(90), 'none').count(Fate.MOVING) == 0
+    assert 5 <= recording.count(RowStatus.MOVING) <= 9
+    assert read(tmp_path, scan(90), 'none').count(RowStatus.MOVING) == 0
 
 
 @pytest.mark.parametrize('method', ['ivt', 'idt'])

@@ -9,12 +9,12 @@ import pytest
 
 from focus_plugin.cli import main
 from focus_plugin.errors import FocusError
-from focus_plugin.gaze.importing import import_gaze
 from focus_plugin.gaze.manifest import read_fixations
 from focus_plugin.gaze.maps import read_map
-from focus_plugin.gaze.options import FORMAT_NAMES, ImportOptions
-from focus_plugin.gaze.readings import Fate
-from focus_plugin.gaze.recording import read_recording
+from focus_plugin.gaze.trackers.importing import import_gaze
+from focus_plugin.gaze.trackers.options import FORMAT_NAMES, ImportOptions
+from focus_plugin.gaze.trackers.readings import RowStatus
+from focus_plugin.gaze.trackers.recording import read_recording
 from focus_plugin.images import write_png
 
 # One fixation of 300 ms at (100, 60) of a 400 x 300 image. Fitted on a 1600 x 900 screen, the
@@ -328,6 +328,6 @@ def test_real_exports_give_the_counts_of_a_plain_reading(tmp_path, pattern, opti
     options = ImportOptions(image='blank', screen=(2560, 1440), placement='stretch', **options)
     recording = import_gaze([export], tmp_path / 'images', tmp_path / 'maps', options).recording
     rows, fixations = counting if len(counting) == 2 else count_with_csv(export, *counting)
-    assert recording.count(Fate.KEPT) == fixations
+    assert recording.count(RowStatus.KEPT) == fixations
     # Tobii Studio's three event rows have no cell that is read.
-    assert sum(map(recording.count, Fate)) == rows - 3 * ('studio' in pattern)
+    assert sum(map(recording.count, RowStatus)) == rows - 3 * ('studio' in pattern)

@@ -12,12 +12,12 @@ import pytest
 
 from focus_plugin.cli import main
 from focus_plugin.errors import FocusError
-from focus_plugin.gaze import importing
 from focus_plugin.gaze.heat import render_heat
-from focus_plugin.gaze.importing import import_gaze
 from focus_plugin.gaze.maps import read_map
-from focus_plugin.gaze.options import ImportOptions
 from focus_plugin.gaze.template import draw_template
+from focus_plugin.gaze.trackers import importing
+from focus_plugin.gaze.trackers.importing import import_gaze
+from focus_plugin.gaze.trackers.options import ImportOptions
 from focus_plugin.images import write_png
 from focus_plugin.images.naming import ImageIndex
 from focus_plugin.reports.gaze_import import doubts, write_import_report

@@ -11,7 +11,8 @@ from focus_plugin.gaze.manifest import read_manifest
 from focus_plugin.images import find_images
 
 ROOT = Path(__file__).parents[2]
-BLOCKS = re.findall(r'```bash\n(.*?)```', (ROOT / 'docs/gaze.md').read_text(), re.DOTALL)
+PAGES = ''.join((ROOT / f'docs/{name}.md').read_text() for name in ('gaze', 'predictor'))
+BLOCKS = re.findall(r'```bash\n(.*?)```', PAGES, re.DOTALL)
 COMMANDS = [shlex.split(line) for block in BLOCKS for line in block.splitlines()]
 # Whatever encoder the default has, the test's needs no download.
 TINY = """--cfg-options model.backbone=None model.width=2 PackGazeInputs.size=32 log_level=ERROR

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from focus_plugin.apis.train import load_config
 from focus_plugin.cli import build_parser
 from focus_plugin.config_tree import of_type
-from focus_plugin.engine.launch import load_config
 from focus_plugin.shipped import CONFIGS
 from focus_plugin.study.fingerprints import digest
 from focus_plugin.study.spec import load_study

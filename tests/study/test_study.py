@@ -105,7 +105,7 @@ def test_test_scores_are_added_without_training_and_are_those_of_focus_test(move
     assert set(scores.query('split == "test"')['arm']) == {'focus', 'again'}
     assert 'searched' in set(scores['arm'])
 
-    from focus_plugin.engine.launch import build_runner, load_config
+    from focus_plugin.apis.train import build_runner, load_config
 
     config = load_config('finetune_knee', 'images', None, 'tested', FINETUNE)
     config.load_from = str(next(Path('out').rglob('best_*.pth')))
@@ -117,7 +117,7 @@ def test_test_scores_are_added_without_training_and_are_those_of_focus_test(move
 
 
 def test_fine_tuning_starts_from_the_arm_and_uses_the_probes_labels(moved):
-    from focus_plugin.compat.checkpoint_loading import read_checkpoint
+    from focus_plugin.checkpoints import read_checkpoint
 
     folder = moved / 'out/runs/focus/seed0'
     meta = read_checkpoint(next(folder.glob('finetune-*/best_*.pth')))['meta']
@@ -164,7 +164,7 @@ def test_a_failed_run_is_reported_and_the_others_go_on(moved, capsys):
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(moved, monkeypatch):
-    from focus_plugin.engine.safe_stop import SafeStopHook
+    from focus_plugin.engine.hooks.safe_stop import SafeStopHook
 
     options = ['--val-only', '--arms', 'searched', '--cfg-options', 'train_cfg.max_epochs=2']
     assert study(*options, '--out', 'whole') == 0

@@ -15,7 +15,8 @@ from mmpretrain.registry import TRANSFORMS
 from focus_plugin.errors import FocusError
 from focus_plugin.gaze.maps import write_map
 from focus_plugin.images import write_png
-from focus_plugin.transforms import register_geometric, register_photometric, stock_steps
+from focus_plugin.transforms import register_geometric, register_photometric
+from focus_plugin.transforms import upstream as stock_steps
 from focus_plugin.transforms.alignment import aligned_gaze
 
 

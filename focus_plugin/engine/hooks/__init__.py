@@ -1,0 +1,1 @@
+"""Hooks that a config can add, adjust or remove."""

@@ -1,0 +1,1 @@
+"""Optimizers, their wrapper and the learning-rate schedule."""

@@ -1,0 +1,1 @@
+"""From eye-tracker exports to a folder of recorded maps."""

@@ -1,0 +1,113 @@
+"""Finding the image that a row of an export was recorded on."""
+
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+
+from ...errors import FocusError, format_list
+from ...files import PathLike
+from ...images.naming import ImageIndex, fold, name_parts
+from ...tables import read_table
+from .options import ImportOptions
+from .readings import Export, RowStatus, constant, drop, is_kept, relabel
+
+
+class ImageTable:
+    """The user's table of which image a file (`file` or `id`) or a `trial` showed."""
+
+    def __init__(self, path: PathLike) -> None:
+        keys, values = ('file', 'id', 'trial', 'reader'), ('image', 'dicom_id')
+        table = read_table(
+            path,
+            lambda names: bool(set(names) & set(keys[:3]) and set(names) & set(values)),
+            keep=(keys + values).__contains__,
+            expected='image, and file or trial',
+        )
+        self.path = path
+        self._keys = [key for key in ('trial', 'reader') if key in table]
+        self._images: dict[str, dict[tuple[str, ...], set[str]]] = defaultdict(dict)
+        for row in table.to_dict('records'):
+            file = '/'.join(name_parts(row.get('file', row.get('id', ''))))
+            key = tuple(fold(row[name]) for name in self._keys)
+            self._images[file].setdefault(key, set()).add(row.get('image', row.get('dicom_id')))
+
+    def images_of(self, export: Export) -> pd.Categorical | None:
+        """Each row's image, '' where its trial is not listed, or None if the file is not."""
+        *folders, name = name_parts(str(export.path.absolute()))
+        endings = ['/'.join([*folders[start:], name]) for start in range(len(folders) + 1)]
+        files = [*endings, fold(export.path.stem), *folders[-1:], '']
+        listed = next((self._images[file] for file in files if file in self._images), None)
+        rows = export.rows
+        if listed is None or not set(self._keys) <= set(rows):
+            return None
+        keys = [rows[key].astype(str) for key in self._keys] or [constant('', len(rows))]
+        codes, distinct = pd.MultiIndex.from_arrays(keys).factorize()
+        names: list[str] = []
+        for key in distinct:
+            images = listed.get(tuple(map(fold, key[: len(self._keys)])), {''})
+            if len(images) > 1:
+                raise FocusError(
+                    f'{self.path} gives several images for one trial of {export.path}: '
+                    f'{format_list(sorted(images))}. Add a file, trial or reader column.'
+                )
+            names.extend(images)
+        return pd.Categorical(names)[codes]
+
+
+def name_images(export: Export, options: ImportOptions, table: ImageTable | None) -> None:
+    """Give the rows an `image`: from the user's table, else the file, else `--image`."""
+    rows = export.rows
+    if table and (listed := table.images_of(export)) is not None:
+        rows['image'] = listed
+        unlisted = (rows['image'] == '').to_numpy()
+        if 'trial' in rows:
+            drop(rows, unlisted & (rows['trial'] == ''), RowStatus.NO_IMAGE)
+        if (unlisted & is_kept(rows)).any() and not options.skip_unknown_images:
+            raise FocusError(
+                f'{export.path}, line {rows.index[np.argmax(unlisted & is_kept(rows))]}: '
+                f'{table.path} has no image for this trial. Add it, or give --skip-unknown-images.'
+            )
+    elif 'image' not in rows:
+        if options.image is None:
+            raise FocusError(
+                f'{export.path} does not say which image was shown. Give --image NAME, '
+                '--column image=NAME, or an --image-table that lists this file or its trials.'
+            )
+        rows['image'] = constant(options.image, len(rows))
+
+
+def resolve_images(export: Export, index: ImageIndex, options: ImportOptions) -> list[str]:
+    """Replace names by paths in the image folder, or by ''. Returns the names not found."""
+    rows = export.rows
+
+    def place(name: str) -> str:
+        return f'{export.path}, line {rows.index[np.argmax(is_kept(rows) & (names == name))]}'
+
+    names = rows['image']
+    found: dict[str, str] = {}
+    first_withfolder: dict[str, str] = {}
+    for name in names[is_kept(rows)].unique():
+        matches = index.matches(name)
+        if len(matches) > 1:
+            raise FocusError(
+                f'{place(name)}: {name!r} could be any of {format_list(matches)}. '
+                'Add its folder or suffix to the name, or give a narrower --images.'
+            )
+        found[name] = matches[0] if matches else ''
+        if matches and len(name_parts(name)) > 1:
+            first = first_withfolder.setdefault(matches[0], name)
+            if name_parts(first)[-2] != name_parts(name)[-2]:
+                raise FocusError(
+                    f'{place(name)}: {name!r} and {first!r} both lead to {matches[0]}. '
+                    'Add the missing image, or write one name for both.'
+                )
+    unknown = [name for name, image in found.items() if not image]
+    if unknown and not options.skip_unknown_images:
+        raise FocusError(
+            f'{place(unknown[0])}: no image is named {format_list(map(repr, unknown))}. '
+            'Check --images, or give --skip-unknown-images to leave that gaze out.'
+        )
+    rows['image'] = relabel(names, [found.get(name, '') for name in names.cat.categories])
+    drop(rows, rows['image'] == '', RowStatus.UNKNOWN_IMAGE)
+    return unknown

@@ -1,0 +1,1 @@
+"""Pooling features by a predicted gaze map."""
