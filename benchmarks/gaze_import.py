@@ -20,7 +20,7 @@ import pandas as pd
 
 from focus_plugin.images import write_png
 from focus_plugin.parallel import usable_cores
-from focus_plugin.tables import MAX_BYTES
+from focus_plugin.text_files import MAX_BYTES
 
 READERS = 4
 # 14 s at 90 Hz.

@@ -4,27 +4,23 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
-from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 import pandas as pd
-from charset_normalizer import from_bytes
 
-from .errors import FocusError
+from .errors import FocusError, format_list
 from .files import PathLike
+from .text_files import open_sheets
+from .text_files import open_text as open_text
 
-MAX_BYTES = 4 * 2**30
-HEAD_BYTES = 2**20
+BLOCK_SIZE = 2**20
 HEADER_WITHIN_LINES = 100
 SEPARATORS = '\t;,|'
-# The first that fits wins: judged by its looks, a short UTF-8 table can pass for another.
-ENCODINGS = ['utf_8', 'utf_16', 'cp1252', 'utf_16_le']
-WORKBOOK_SIGNATURES = (b'PK\x03\x04', b'\xd0\xcf\x11\xe0')
 MISSING = ('', '.', 'nan', 'na', 'n/a', 'null', 'none')
 GROUPED_DIGITS = r'[-+]?[1-9]\d{0,2}[.,]\d{3}'
 
@@ -33,9 +29,15 @@ IsHeader = Callable[[list[str]], bool]
 
 @dataclass(frozen=True)
 class Header:
-    names: list[str]
+    """A table's header row: its cells as written, and its line (0 if it is not in the file)."""
+
+    titles: list[str]
     separator: str
     line: int
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column_name(title) for title in self.titles]
 
 
 def column_name(text: str) -> str:
@@ -45,40 +47,14 @@ def column_name(text: str) -> str:
     return '_'.join(words) + ('_' if text.rstrip().endswith('_') else '')
 
 
-@contextmanager
-def open_text(path: PathLike) -> Iterator[TextIO]:
-    """Open a user's text file in its own encoding, with every kind of line end."""
-    if (size := Path(path).stat().st_size) > MAX_BYTES:
-        raise FocusError(
-            f'{path} is {size / 2**30:.1f} GiB, past the limit of {MAX_BYTES / 2**30:g} GiB '
-            'for one file. Export fewer columns, or split it.'
-        )
-    with open(path, 'rb') as file:
-        head = file.read(HEAD_BYTES)
-    if not head:
-        raise FocusError(f'{path} is empty. Export it again.')
-    if head.startswith(WORKBOOK_SIGNATURES):
-        raise FocusError(f'{path} is a workbook or an archive. Save the table as CSV.')
-    if size > HEAD_BYTES:
-        # An even offset at a line end splits no character.
-        head = head[: (head.rfind(b'\n') + 1) // 2 * 2] or head
-    not_text = FocusError(f'{path} is not text in a known encoding. Save it as UTF-8.')
-    matches = from_bytes(head, cp_isolation=ENCODINGS, threshold=10.0)
-    fits = [match.encoding for match in matches if '\0' not in str(match)[:4]]
-    if not fits:
-        raise not_text
-    encoding = min(fits, key=ENCODINGS.index)
-    try:
-        with open(path, encoding=encoding.replace('utf_8', 'utf_8_sig')) as text:
-            yield text
-    except UnicodeError as error:
-        raise not_text from error
-
-
 def first_lines(path: PathLike) -> list[str]:
-    """The lines among which a header is looked for."""
-    with open_text(path) as text:
-        return list(islice(io.StringIO(text.read(HEAD_BYTES // 2)), HEADER_WITHIN_LINES))
+    """The lines among which a header is looked for, from every sheet of a workbook."""
+    with open_sheets(path, rows=HEADER_WITHIN_LINES) as sheets:
+        return [line for text in sheets.values() for line in _first_lines(text)]
+
+
+def _first_lines(text: TextIO) -> list[str]:
+    return list(islice(io.StringIO(text.read(BLOCK_SIZE)), HEADER_WITHIN_LINES))
 
 
 def find_header(lines: Sequence[str], is_header: IsHeader) -> Header | None:
@@ -88,18 +64,18 @@ def find_header(lines: Sequence[str], is_header: IsHeader) -> Header | None:
         for number, line in enumerate(lines, 1):
             if separators == ' ' and any(mark in line for mark in SEPARATORS):
                 continue
-            splits = [Header(_split_names(line, mark), mark, number) for mark in separators]
+            splits = [Header(_split_titles(line, mark), mark, number) for mark in separators]
             if accepted := [split for split in splits if split.names and is_header(split.names)]:
                 return max(accepted, key=lambda split: len(split.names))
     return None
 
 
-def _split_names(line: str, separator: str) -> list[str]:
+def _split_titles(line: str, separator: str) -> list[str]:
     try:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
         return []
-    return [column_name(cell) for cell in cells]
+    return [cell.strip() for cell in cells]
 
 
 def read_table(
@@ -111,7 +87,8 @@ def read_table(
     """Read a table as stripped text, with '' for an empty cell and without empty rows.
 
     Args:
-        path: A text file with any usual separator and encoding.
+        path: A text file with any usual separator and encoding, the same as `.gz`, or an `.xlsx`
+            workbook in which one sheet has the header.
         is_header: Gets the cells of a candidate row, through `column_name`. Rows above the
             first that it accepts are skipped.
         keep: Gets a column's name and says whether to read that column.
@@ -119,25 +96,45 @@ def read_table(
 
     Returns:
         Columns named by `column_name`, and the file's line numbers as the index.
+        `attrs['titles']` gives each column's name as it was written.
     """
-    header = find_header(first_lines(path), is_header)
-    if header is None:
-        raise FocusError(f'{path} has no header row with {expected}. Add one above the data.')
+    with open_sheets(path) as sheets:
+        headers = {
+            sheet: header
+            for sheet, text in sheets.items()
+            if (header := find_header(_first_lines(text), is_header))
+        }
+        if not headers:
+            raise FocusError(f'{path} has no header row with {expected}. Add one above the data.')
+        if len(headers) > 1:
+            raise FocusError(
+                f'{path}: the table could be on the sheets {format_list(headers)}. '
+                'Save the right sheet as a file of its own.'
+            )
+        ((sheet, header),) = headers.items()
+        return read_rows(sheets[sheet], header, keep, path)
+
+
+def read_rows(
+    text: TextIO, header: Header, keep: Callable[[str], bool], path: PathLike
+) -> pd.DataFrame:
+    """Like `read_table`, for the open text of `path` and a header that is already known."""
     kept = {place: name for place, name in enumerate(header.names) if name and keep(name)}
     for name in kept.values():
         if header.names.count(name) > 1:
             raise FocusError(f'{path}, line {header.line}: two columns are named {name}. Keep one.')
 
     overflow = len(header.names)
-    with open_text(path) as text:
-        table = _read_cells(text, header, [*kept, overflow], path)
-        table.index = _line_numbers(text, header, len(table), path)
+    table = _read_cells(text, header, [*kept, overflow], path)
+    table.index = _line_numbers(text, header, len(table), path)
     if (too_long := table.pop(overflow) != '').any():
         raise FocusError(
             f'{path}, line {too_long.idxmax()}: more cells than the header has. '
             f'Put quotes around a value that contains {header.separator!r}.'
         )
-    return table[(table != '').any(axis=1)].rename(columns=kept)
+    table = table[(table != '').any(axis=1)].rename(columns=kept)
+    table.attrs['titles'] = {name: header.titles[place] for place, name in kept.items()}
+    return table
 
 
 def _rewind(text: TextIO, header: Header) -> None:
@@ -187,7 +184,7 @@ def _read_cells(text: TextIO, header: Header, places: list[int], path: PathLike)
 def _line_numbers(text: TextIO, header: Header, rows: int, path: PathLike) -> pd.Index:
     _rewind(text, header)
     lines, last = 0, '\n'
-    while block := text.read(HEAD_BYTES):
+    while block := text.read(BLOCK_SIZE):
         if '\0' in block:
             line = header.line + lines + block.partition('\0')[0].count('\n') + 1
             raise FocusError(f'{path}, line {line}: a NUL character. Export the file again.')
