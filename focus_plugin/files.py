@@ -7,14 +7,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
+# The names of `atomic_write`'s temporary files, which no file of a user's has.
+TEMPORARY_PATTERN = f'.{"[0-9a-f]" * 32}.part'
 
 
 @contextmanager
-def atomic_write(path: PathLike) -> Iterator[Path]:
-    """Yield a hidden file beside `path`, which replaces it if the block succeeds."""
+def atomic_write(path: PathLike, scratch: Path | None = None) -> Iterator[Path]:
+    """Yield a hidden file, beside `path` or in `scratch`, that replaces it on success."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f'.{uuid.uuid4().hex}.part')
+    temporary = (scratch or path.parent) / f'.{uuid.uuid4().hex}.part'
     try:
         yield temporary
         temporary.replace(path)

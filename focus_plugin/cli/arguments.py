@@ -45,6 +45,14 @@ def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
 
 
+def overwrite_argument(add: Any) -> None:
+    add(
+        '--overwrite',
+        action='store_true',
+        help="also replace your own files, edited outputs and another model's results",
+    )
+
+
 def scoring_arguments(add: Any) -> None:
     add('--out', required=True, type=Path, metavar='DIR', help='the folder to write')
     add('--fractions', nargs='+', type=float, metavar='F', help='default: 0.01 0.05 0.1 0.2 1')
