@@ -1,13 +1,16 @@
-"""Augmentation that knows where the lesion is, for MMEngine and MMPretrain.
+"""Training on medical images with guidance on where the lesion is, for MMEngine and MMPretrain.
 
-Importing this package registers its classes with MMPretrain and repairs the
-upstream stack. Both take effect as the upstream modules load, so the import
-itself is instant and commands that need no torch do not pay for it.
+Importing this package registers its classes and repairs crashes in the upstream libraries. It
+changes no run that works without it. `__init__.pyi` lists the public names. Each is loaded when it
+is first used, so commands that need no torch do not wait for it.
 """
+
+import lazy_loader
 
 from . import compat, registration
 
-__version__ = '0.1.0'
+__version__ = '0.2.0'
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 compat.install()
 registration.install()

@@ -18,7 +18,7 @@ FAMILIES = {
         'opencv-contrib-python',
         'opencv-contrib-python-headless',
     ],
-    **{name: [name] for name in ('torch', 'torchvision', 'numpy', 'pydicom', 'pymovements')},
+    **{name: [name] for name in ('torch', 'torchvision', 'numpy', 'pydicom')},
 }
 _TRY_THE_STACK = """
 import cv2, torch, torchvision, focus_plugin, mmpretrain.models, mmpretrain.datasets
