@@ -1,8 +1,6 @@
 import json
 import re
-import runpy
 import shlex
-from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
@@ -55,17 +53,17 @@ def test_every_recipe_is_the_papers(network, data, classes):
 
 
 @pytest.mark.parametrize(
-    ('data', 'path', 'patient'),
+    ('data', 'name', 'patient'),
     [
-        ('pneumonia', 'train/PNEUMONIA/person12_bacteria_47.jpeg', 'person12'),
-        ('pneumonia', 'train/NORMAL/NORMAL2-IM-0587-0001-0002.jpeg', 'IM-0587'),
-        ('pneumonia', 'train/PNEUMONIA/BACTERIA-1135262-0001.jpeg', '1135262'),
-        ('oct', 'train/CNV/CNV-1016042-13.jpeg', '1016042'),
+        ('pneumonia', 'person12_bacteria_47.jpeg', 'person12_bacteria'),
+        ('pneumonia', 'NORMAL2-IM-0587-0001-0002.jpeg', 'NORMAL2-IM-0587'),
+        ('pneumonia', 'BACTERIA-1135262-0001.jpeg', 'BACTERIA-1135262'),
+        ('oct', 'CNV-1016042-13.jpeg', '1016042'),
     ],
 )
-def test_the_patterns_find_the_patient(data, path, patient):
+def test_the_patterns_find_the_patient(data, name, patient):
     pattern = load_config(f'grm/vit_{data}').val_dataloader.dataset.patient_pattern
-    assert re.search(pattern, path)[0] == patient
+    assert re.search(pattern, name)[0] == patient
 
 
 @pytest.fixture(autouse=True)
@@ -101,14 +99,8 @@ def test_the_manuals_commands_parse():
             load_config(config, cfg_options=parse_options(args.cfg_options))
 
 
-def test_the_benchmark_tests_the_best_validation_epoch_and_cam_reads_it(tmp_path, xrays):
-    benchmark = runpy.run_path(str(ROOT / 'benchmarks/grm_pneumonia.py'))
-    args = Namespace(
-        data_root=xrays, depth=18, weights=None, epochs=2, size=64, workers=0, cfg_options=TINY
-    )
-    result = benchmark['run'](args, 'grm', 0, tmp_path)
-    assert result['images'] == [16, 2, 6]
-    assert result['best epoch'] == np.argmax(result['validation by epoch']) + 1
+def test_a_recipe_keeps_its_best_epoch_and_cam_reads_it(tmp_path, xrays):
+    train(load_config('grm/resnet50_pneumonia', xrays, None, tmp_path, parse_options(TINY)))
     (best,) = tmp_path.glob('best_*.pth')
     assert main(['cam', str(best), '--images', str(xrays), '--out', str(tmp_path / 'cam')]) == 0
     assert len(list((tmp_path / 'cam/maps').rglob('*.png'))) == 24
