@@ -1,4 +1,4 @@
-"""Class activation maps of any MMPretrain classifier, without a full backward pass."""
+"""Class activation maps of any PyTorch classifier, without a full backward pass."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -25,23 +25,24 @@ class ClassActivationMapper:
     Only the layers after the target are differentiated.
 
     Args:
-        model: A classifier whose `mode='tensor'` gives class scores.
+        model: An MMPretrain classifier, or any module that gives class scores for images.
         target_layer: A name from `model.named_modules()`. By default, the last
-            layer that holds a picture on which the scores depend.
+            feature map that the scores depend on.
         method: 'cam' is gradient x activation, which is `sum_k W[c,k] A_k` for a
             pooled linear head and also serves a class token. 'gradcam' averages the
-            gradient over the picture first, and drops negative values.
+            gradient over the feature map first, and drops negative values.
     """
 
     def __init__(
         self, model: nn.Module, target_layer: str | None = None, method: str = 'cam'
     ) -> None:
         if method not in METHODS:
-            raise FocusError(f'There is no map method {method!r}. Choose {" or ".join(METHODS)}.')
-        self.model = model
+            raise FocusError(f'Unknown map method {method!r}. Choose {" or ".join(METHODS)}.')
+        self.model = _unwrapped(model)
         self.target_layer = target_layer
         self.method = method
-        self._modules = list(model.modules())
+        is_mm_model = hasattr(self.model, 'data_preprocessor')
+        self._arguments = {'mode': 'tensor'} if is_mm_model else {}
         self._layers: dict[torch.Size, SpatialLayer] = {}
 
     def __call__(
@@ -49,12 +50,12 @@ class ClassActivationMapper:
     ) -> tuple[Tensor, Tensor]:
         """Return float32 maps on the target layer's grid, and the class scores.
 
-        A map is that of the predicted class, unless `class_weights` gives the index of
-        a class, or BxN weights by which to sum the maps of all classes.
+        A map is that of the predicted class, unless `class_weights` gives the index of a
+        class, one index for each image, or BxK weights by which to sum the maps of all classes.
         """
         layer = self.layer_for(inputs)
         with self._undisturbed(inputs.device.type):
-            forward = partial(self.model, inputs, mode='tensor')
+            forward = partial(self.model, inputs, **self._arguments)
             features, gradient, scores = _differentiate(forward, layer, class_weights)
             if self.method == 'gradcam':
                 pooled = gradient.mean((2, 3), keepdim=True, dtype=torch.float32)
@@ -63,6 +64,14 @@ class ClassActivationMapper:
 
     def layer_for(self, inputs: Tensor) -> SpatialLayer:
         """Find the target layer for images of this size, or raise and list the candidates."""
+        if not (isinstance(inputs, Tensor) and inputs.ndim == 4 and inputs.is_floating_point()):
+            given = (
+                f'{inputs.dtype} {list(inputs.shape)}' if hasattr(inputs, 'dtype') else type(inputs)
+            )
+            raise FocusError(
+                'Class activation maps need a B x C x H x W tensor of floats, as the model takes '
+                f'it, but got {given}.'
+            )
         size = inputs.shape[1:]
         if size not in self._layers:
             device = inputs.device.type
@@ -72,7 +81,7 @@ class ClassActivationMapper:
 
     @contextmanager
     def _undisturbed(self, device: str) -> Iterator[None]:
-        modes = [module.training for module in self._modules]
+        modes = {module: module.training for module in self.model.modules()}
         # Weights cast without gradients must not stay in autocast's cache for the training pass.
         uncached = torch.autocast(
             device, enabled=torch.is_autocast_enabled(device), cache_enabled=False
@@ -84,8 +93,8 @@ class ClassActivationMapper:
                 yield
         finally:
             # Some attention layers drop their evaluation caches in train().
-            self.model.train(modes[0])
-            for module, mode in zip(self._modules, modes, strict=True):
+            self.model.train(modes[self.model])
+            for module, mode in modes.items():
                 if module.training != mode:
                     module.training = mode
 
@@ -95,7 +104,8 @@ class ClassActivationMapper:
         def noise_like(tensor: Tensor) -> Tensor:
             return torch.randn(tensor.shape, generator=generator).to(tensor)
 
-        trial = noise_like(inputs[:1])
+        # Two images, because a model that calls squeeze() loses the batch dimension of one.
+        trial = noise_like(inputs[:1].expand(2, -1, -1, -1))
         # A head that starts at zero, as ViT's does, would hide every dependence.
         stand_ins = {
             name: 0.02 * noise_like(weights)
@@ -103,20 +113,20 @@ class ClassActivationMapper:
             if not name.endswith('bias') and not weights.any()
         }
         forward = partial(
-            torch.func.functional_call, self.model, stand_ins, (trial,), {'mode': 'tensor'}
+            torch.func.functional_call, self.model, stand_ins, (trial,), self._arguments
         )
-        layers = spatial_layers(self.model, lambda: _class_scores(forward()), len(trial))[::-1]
+        layers = spatial_layers(self.model, lambda: _class_scores(forward(), 2), trial.shape)[::-1]
 
         if self.target_layer is None:
-            # After the last attention, only a class token matters, so the last picture
-            # has no say. The norm before that attention is the last that has.
+            # After the last attention, only a class token matters, so the last feature map
+            # has no effect. The norm before that attention is the last layer that has one.
             choices = layers[:1] + [layer for layer in layers[1:] if _is_norm(layer.module)]
             problem = 'No layer for class activation maps was found'
         else:
             choices = [layer for layer in layers if layer.name == self.target_layer]
             problem = (
                 f'target_layer {self.target_layer!r} is not a layer that runs once and '
-                'holds a picture on which the class scores depend'
+                'gives a feature map that the class scores depend on'
             )
         for layer in choices:
             if _scores_depend_on(layer, forward):
@@ -129,7 +139,7 @@ class ClassActivationMapper:
         else:
             modules = [name for name, _ in self.model.named_modules() if name]
             fix = (
-                'A target_layer must put out a grid of 2 cells or more, which may need larger '
+                'A target_layer must give a grid of 2 cells or more, which may need larger '
                 'images. The layers are (last first): '
                 f'{format_list(modules[::-1], CANDIDATES_LISTED)}.'
             )
@@ -137,19 +147,47 @@ class ClassActivationMapper:
         raise FocusError(f'{problem} in {type(self.model).__name__} at {width}x{height} px. {fix}')
 
 
+def _unwrapped(model: nn.Module) -> nn.Module:
+    """The model inside DDP and `torch.compile`, whose forward talks to no other process."""
+    if isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel):
+        return _unwrapped(model.module)
+    return _unwrapped(model._orig_mod) if hasattr(model, '_orig_mod') else model
+
+
 def _is_norm(module: nn.Module) -> bool:
     return 'Norm' in type(module).__name__
 
 
-def _class_scores(output: Any) -> Tensor:
+def _class_scores(output: Any, batch: int) -> Tensor:
+    output = getattr(output, 'logits', output)  # Hugging Face's models
+    if isinstance(output, Tensor) and output.ndim < 2:  # A binary model often squeezes its score.
+        return output.reshape(batch, -1)
     # Distilled and two-branch heads give a score tensor for each branch.
     branches = output if isinstance(output, tuple | list) else [output]
-    if not all(isinstance(branch, Tensor) and branch.ndim == 2 for branch in branches):
+    shapes = {branch.shape if isinstance(branch, Tensor) else () for branch in branches}
+    if [len(shape) for shape in shapes] != [2]:
         raise FocusError(
-            'Class activation maps need a classifier that gives one score for each class. '
-            'Use a model with one classification head.'
+            'Class activation maps need a model that returns only its class scores, as a B x K '
+            'tensor. Use one classification head, or wrap the model in a module that returns them.'
         )
     return torch.stack(list(branches)).mean(0)
+
+
+def _weights_of_classes(wanted: Tensor | int | None, scores: Tensor) -> Tensor:
+    """Turn the predicted classes, class indices or weights into BxK weights."""
+    batch, classes = scores.shape
+    if isinstance(wanted, Tensor) and classes == 1 and wanted.shape == (batch,):
+        wanted = wanted[:, None]  # With one score, a label says whether the finding is there.
+    wanted = scores.argmax(1) if wanted is None else torch.as_tensor(wanted, device=scores.device)
+    if wanted.shape == scores.shape:
+        return wanted.clamp(min=0).to(scores)  # An unknown finding is -1.
+    if wanted.shape not in ((), (batch,), (batch, 1)):
+        raise FocusError(
+            f'The labels have shape {list(wanted.shape)}, but the scores have {[batch, classes]}. '
+            'Give one class index for each image, or one weight for each score.'
+        )
+    indices = torch.arange(classes, device=scores.device)
+    return (indices == wanted.reshape(-1, 1)).expand_as(scores).to(scores)
 
 
 class _Disconnected(FocusError):
@@ -180,17 +218,14 @@ def _differentiate(
         return type(output)(copy if i == layer.item else old for i, old in enumerate(output))
 
     with torch.no_grad(), layer.module.register_forward_hook(start_graph):
-        scores = _class_scores(forward())
+        output = forward()
+    with torch.enable_grad():
+        scores = _class_scores(output, len(leaves[0]))
 
     gradient = None
     if scores.requires_grad:
-        if not isinstance(class_weights, Tensor):
-            chosen = scores.argmax(1, keepdim=True) if class_weights is None else class_weights
-            class_weights = (
-                torch.arange(scores.shape[1], device=scores.device) == chosen
-            ).expand_as(scores)
         # The cell count undoes average pooling, and keeps fp16 gradients from underflowing.
-        seed = class_weights.to(scores) * math.prod(layer.grid)
+        seed = _weights_of_classes(class_weights, scores) * math.prod(layer.grid)
         (gradient,) = torch.autograd.grad(scores, leaves, seed, allow_unused=True)
     if gradient is None:
         raise _Disconnected(f'The class scores do not depend on {layer.name}. Set target_layer.')

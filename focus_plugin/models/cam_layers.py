@@ -1,11 +1,11 @@
-"""Which layers of a network hold a picture, and how each lays it out.
+"""Which layers of a network give a feature map, and how each lays it out.
 
 Read from a trial pass, not from class names, so that unknown backbones work too.
 """
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -38,11 +38,16 @@ class SpatialLayer:
         return features.permute(0, 3, 1, 2)
 
 
-def spatial_layers(model: nn.Module, run: Callable[[], object], batch: int) -> list[SpatialLayer]:
+def spatial_layers(
+    model: nn.Module, run: Callable[[], object], input_shape: Sequence[int]
+) -> list[SpatialLayer]:
     """List the spatial layers in the order in which they finish during `run()`."""
+    batch, _, height, width = input_shape
     layers: list[SpatialLayer] = []
     calls: Counter[str] = Counter()
-    grids: set[Grid] = set()
+    # Some transformers cut their patches without a convolution.
+    convolves = any(isinstance(module, nn.Conv2d) for module in model.modules())
+    grids = set() if convolves else _halvings(height, width)
 
     def record(name: str, module: nn.Module, _: Any, output: Any) -> None:
         calls[name] += 1

@@ -12,15 +12,18 @@ from torch.nn import functional as F
 
 from ..errors import FocusError
 
-# Interpolating a constant map leaves rounding noise below this share of its value.
+# Interpolating a constant map leaves rounding noise below this fraction of its value.
 FLAT_TOLERANCE = 1e-5
 
 
-def check_settings(owner: str, prob: float, percentile: float) -> None:
+def check_settings(prob: float, percentile: float, rounds: int = 1) -> None:
+    name = 'Guided Random Mask'
     if not 0 <= prob <= 1:
-        raise FocusError(f'{owner}: prob is {prob}. Give a value from 0 to 1.')
+        raise FocusError(f'{name}: prob is {prob}. Give a value from 0 to 1.')
     if not 1 <= percentile < 100:
-        raise FocusError(f'{owner}: percentile is {percentile}. Give 1 to 99.9, such as 90.')
+        raise FocusError(f'{name}: percentile is {percentile}. Give 1 to 99.9, such as 90.')
+    if not isinstance(rounds, int) or rounds < 1:
+        raise FocusError(f'{name}: rounds is {rounds}. Give a whole number, 1 or more.')
 
 
 def upsample(maps: Tensor, size: tuple[int, ...]) -> Tensor:
@@ -34,13 +37,13 @@ def salient_regions(maps: Tensor, percentile: float) -> Tensor:
     count = values.shape[1]
     # torch.quantile would sort every pixel; only the top ones matter.
     top_count = count - math.floor((count - 1) * percentile / 100)
-    level = values.topk(top_count, sorted=False).values.amin(1, keepdim=True)
+    threshold = values.topk(top_count, sorted=False).values.amin(1, keepdim=True)
     low, peak = values.amin(1, keepdim=True), values.amax(1, keepdim=True)
     noise = FLAT_TOLERANCE * torch.maximum(low.abs(), peak.abs())
     varies = peak - low > noise  # False for NaN and infinity too.
     # A painted map can have its percentile on a plateau at the peak, with nothing above it.
-    level = torch.minimum(level, peak - noise)
-    return ((values > level) & varies).reshape(maps.shape)
+    threshold = torch.minimum(threshold, peak - noise)
+    return ((values > threshold) & varies).reshape(maps.shape)
 
 
 def bounding_boxes(regions: Tensor) -> Tensor:
@@ -75,17 +78,17 @@ def component_boxes(regions: Tensor) -> Tensor:
     return torch.tensor(boxes, device=regions.device)
 
 
-def draw_rectangles(boxes: Tensor, generator: torch.Generator) -> Tensor:
-    """Draw a centre inside each box, and sides no longer than the box's.
+def sample_rectangles(boxes: Tensor, generator: torch.Generator | None) -> Tensor:
+    """Sample a centre inside each box, and sides no longer than the box's.
 
     A rectangle may reach beyond its box. That of an empty box is empty.
     """
     corner, sides = boxes[..., :2], boxes[..., 2:] - boxes[..., :2]
-    draws = torch.rand((2, *sides.shape), generator=generator, device=boxes.device)
-    offset, shortfall = (draws * sides).long()
-    drawn_sides = sides - shortfall
-    start = corner + offset - drawn_sides // 2
-    return torch.cat([start, start + drawn_sides], -1)
+    uniform = torch.rand((2, *sides.shape), generator=generator, device=boxes.device)
+    offset, shortfall = (uniform * sides).long()
+    new_sides = sides - shortfall
+    start = corner + offset - new_sides // 2
+    return torch.cat([start, start + new_sides], -1)
 
 
 def paint(rectangles: Tensor, height: int, width: int) -> Tensor:
@@ -98,7 +101,7 @@ def paint(rectangles: Tensor, height: int, width: int) -> Tensor:
     return rows.mT.float() @ columns.float() > 0
 
 
-def random_masks(regions: Tensor, generator: torch.Generator, per_component: bool) -> Tensor:
+def random_masks(regions: Tensor, generator: torch.Generator | None, per_component: bool) -> Tensor:
     """Return the BxHxW pixels to hide, given the BxHxW pixels that may hold a lesion."""
     boxes = component_boxes(regions) if per_component else bounding_boxes(regions)
-    return paint(draw_rectangles(boxes, generator), *regions.shape[1:])
+    return paint(sample_rectangles(boxes, generator), *regions.shape[1:])

@@ -45,7 +45,7 @@ class GuidedRandomMask(Step):
         lesion_labels: Sequence[int] | None = None,
         ignore_index: int = 255,
     ) -> None:
-        check_settings(NAME, prob, percentile)
+        check_settings(prob, percentile)
         self.guide_key = guide_key
         self.prob = prob
         self.percentile = percentile

@@ -47,7 +47,7 @@ def test_a_painted_square_is_the_region_whatever_its_share(side):
 
 def test_centres_and_sides_are_uniform_within_the_box():
     box = torch.tensor([10, 20, 16, 24]).expand(12000, 1, 4)
-    left, top, right, bottom = boxes.draw_rectangles(box, seeded())[:, 0].T
+    left, top, right, bottom = boxes.sample_rectangles(box, seeded())[:, 0].T
     for values, allowed in [
         (right - left, range(1, 7)),
         (bottom - top, range(1, 5)),

@@ -14,8 +14,8 @@ from mmpretrain.structures import batch_label_to_onehot, cat_batch_labels
 from torch import Tensor, nn
 
 from ...errors import FocusError
-from ...models.cam import ClassActivationMapper
-from ...ops.guided_boxes import check_settings, random_masks, salient_regions, upsample
+from ...models.guided_random_masker import GuidedRandomMasker
+from ...ops.guided_boxes import check_settings
 from ..unwrapping import model_of
 
 NAME = 'GuidedRandomMaskHook'
@@ -30,17 +30,22 @@ class GuidedRandomMaskHook(Hook):
     output: after normalising and Mixup, inside autocast, and outside DDP's forward.
 
     Args:
-        target_layer: A name from `model.named_modules()`. Found by default.
+        target_layer: The layer for the class activation map, as a name from
+            `model.named_modules()`. By default, the last feature map that the scores depend on.
         method: 'cam', or 'gradcam' as in the authors' code.
         target_class: 'predicted' or 'label'. Mixed or multiple labels weight their maps.
         percentile: The box goes around the pixels above this percentile of the map.
         per_component: One mask for each connected component, as in the authors' code.
-        prob: The chance that an image is masked. 0 turns the hook off.
+        prob: The probability that an image is masked. 0 turns the hook off.
         start_epoch: The first masked epoch, counted from 1 as in the log.
         fill: A value of the normalised input (0 is the mean colour), one for each
             channel, or 'black'.
-        rounds: How often to map the masked batch and add a mask, before the one update.
+        rounds: How many rectangles to hide. Each is guided by a new map of the masked batch.
         show_interval: Send masked samples to the visualizer every so many iterations.
+
+    Example:
+        custom_imports = dict(imports=['focus_plugin'])
+        custom_hooks = [dict(type='GuidedRandomMaskHook')]
     """
 
     def __init__(
@@ -56,13 +61,11 @@ class GuidedRandomMaskHook(Hook):
         rounds: int = 1,
         show_interval: int | None = None,
     ) -> None:
-        check_settings(NAME, prob, percentile)
+        check_settings(prob, percentile, rounds)
         if target_class not in ('predicted', 'label'):
             raise FocusError(
                 f"{NAME}: target_class is {target_class!r}. Use 'predicted' or 'label'."
             )
-        if not isinstance(rounds, int) or rounds < 1:
-            raise FocusError(f'{NAME}: rounds is {rounds}. Give a whole number, 1 or more.')
         if isinstance(fill, str) and fill != 'black':
             raise FocusError(f"{NAME}: fill is {fill!r}. Give numbers or 'black'.")
         self.target_layer = target_layer
@@ -76,7 +79,7 @@ class GuidedRandomMaskHook(Hook):
         self.rounds = rounds
         self.show_interval = show_interval
         self._handle: Any = None
-        self._shares: list[Tensor] = []
+        self._fractions: list[Tensor] = []
         self._masking = self._showing = False
         self._shown: Tensor | None = None
 
@@ -88,12 +91,23 @@ class GuidedRandomMaskHook(Hook):
         model = model_of(runner)
         self._preprocessor = model.data_preprocessor
         example = _example_input(runner.train_dataloader, self._preprocessor)
-        self._mapper = ClassActivationMapper(model, self.target_layer, self.method)
-        layer = self._mapper.layer_for(example)
-        runner.logger.info(f'{NAME}: maps of {layer.grid[1]}x{layer.grid[0]} from {layer.name}')
-        self._class_count = self._mapper(example)[1].shape[1]
-        self._fill = self._fill_for(example)
+        mean, std = self._normalisation()
         self._generator = torch.Generator(example.device)
+        self._masker = GuidedRandomMasker(
+            model,
+            self.target_layer,
+            self.method,
+            self.percentile,
+            self.per_component,
+            self.prob,
+            -mean / std if isinstance(self.fill, str) else self.fill,
+            self.rounds,
+            self._generator,
+        )
+        self._masker(example)  # Wrong settings stop the run here, before its first step.
+        layer = self._masker.mapper.layer_for(example)
+        runner.logger.info(f'{NAME}: maps of {layer.grid[1]}x{layer.grid[0]} from {layer.name}')
+        self._class_count = self._masker.mapper(example)[1].shape[1]
         intervals = [hook.interval for hook in runner.hooks if isinstance(hook, LoggerHook)]
         self._log_interval = min(intervals, default=50)
 
@@ -118,17 +132,19 @@ class GuidedRandomMaskHook(Hook):
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
         self._masking = False
-        # Reading the share waits for the device, so do it only when the log needs it.
-        if self._shares and (
+        # Reading the fraction waits for the device, so do it only when the log needs it.
+        if self._fractions and (
             self.every_n_inner_iters(batch_idx, self._log_interval)
             or self.end_of_epoch(runner.train_dataloader, batch_idx)
             or self.is_last_train_iter(runner)
         ):
-            runner.message_hub.update_scalar('train/masked_share', torch.cat(self._shares).mean())
-            self._shares.clear()
+            runner.message_hub.update_scalar(
+                'train/masked_share', torch.cat(self._fractions).mean()
+            )
+            self._fractions.clear()
         if self._shown is not None:
-            picture = self._as_picture(self._shown)
-            runner.visualizer.add_image('guided_random_mask', picture, step=runner.iter + 1)
+            image = self._as_image(self._shown)
+            runner.visualizer.add_image('guided_random_mask', image, step=runner.iter + 1)
             self._shown = None
 
     def after_train(self, runner: Runner) -> None:
@@ -140,17 +156,8 @@ class GuidedRandomMaskHook(Hook):
         labels = (
             _label_weights(samples, self._class_count) if self.target_class == 'label' else None
         )
-        draws = torch.rand(len(inputs), 1, 1, generator=self._generator, device=inputs.device)
-        hidden = torch.zeros_like(inputs[:, 0], dtype=torch.bool)
-        for _ in range(self.rounds):
-            maps, _ = self._mapper(inputs, labels)
-            regions = salient_regions(upsample(maps, inputs.shape[2:]), self.percentile)
-            masks = random_masks(regions, self._generator, self.per_component)
-            hidden |= masks & (draws < self.prob)
-            # empty_like keeps a channels-last batch channels-last.
-            masked = torch.empty_like(inputs)
-            inputs = torch.where(hidden[:, None], self._fill.to(inputs), inputs, out=masked)
-        self._shares.append(hidden.mean((1, 2), dtype=torch.float32))
+        inputs, hidden = self._masker.mask(inputs, labels)
+        self._fractions.append(hidden.mean((1, 2), dtype=torch.float32))
         if self._showing:
             self._shown = inputs[:SHOWN_SAMPLES]
         return inputs
@@ -168,18 +175,7 @@ class GuidedRandomMaskHook(Hook):
     def _normalisation(self) -> tuple[Any, Any]:
         return getattr(self._preprocessor, 'mean', 0.0), getattr(self._preprocessor, 'std', 1.0)
 
-    def _fill_for(self, example: Tensor) -> Tensor:
-        mean, std = self._normalisation()
-        value = -mean / std if isinstance(self.fill, str) else self.fill
-        fill = torch.as_tensor(value).to(example).reshape(-1, 1, 1)
-        if len(fill) not in (1, example.shape[1]):
-            raise FocusError(
-                f'{NAME}: fill has {len(fill)} values for {example.shape[1]} channels. '
-                'Give one value, or one for each channel.'
-            )
-        return fill
-
-    def _as_picture(self, inputs: Tensor) -> np.ndarray:
+    def _as_image(self, inputs: Tensor) -> np.ndarray:
         """Lay the samples side by side as RGB."""
         mean, std = self._normalisation()
         row = torch.cat(list(inputs.float() * std + mean), dim=2)
