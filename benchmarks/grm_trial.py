@@ -4,6 +4,7 @@ Each run is the shipped ResNet recipe with a small network, on a subset of the t
 The last epoch is scored, so nothing is chosen on any split. A finished run is not repeated.
 
     python benchmarks/grm_trial.py --data data --out runs/grm_trial
+    python benchmarks/grm_report.py runs/grm_trial
 """
 
 import argparse
@@ -17,7 +18,9 @@ import numpy as np
 import pandas as pd
 import torch
 from mmengine.hooks import Hook
+from mmengine.runner import Runner
 from sklearn.model_selection import StratifiedGroupKFold
+from torch.utils.data import DataLoader
 
 from focus_plugin.apis.train import build_runner, load_config
 from focus_plugin.models.cam import ClassActivationMapper
@@ -94,7 +97,9 @@ class ValidationCurve(Hook):
     def __init__(self) -> None:
         self.epochs: dict[int, list[np.ndarray]] = {}
 
-    def after_val_iter(self, runner, batch_idx, data_batch=None, outputs=None) -> None:
+    def after_val_iter(
+        self, runner: Runner, batch_idx: int, data_batch: dict, outputs: list
+    ) -> None:
         scores = [sample.pred_score.float().cpu().numpy() for sample in outputs]
         self.epochs.setdefault(runner.epoch, []).extend(scores)
 
@@ -129,7 +134,9 @@ def options_for(method: str, seed: int, epochs: int, classes: int) -> dict:
 
 
 @torch.no_grad()
-def score(model: torch.nn.Module, loader, images: pd.DataFrame) -> dict[str, np.ndarray]:
+def score(
+    model: torch.nn.Module, loader: DataLoader, images: pd.DataFrame
+) -> dict[str, np.ndarray]:
     """Predict each image as it is, and with the top 10% of its own activation map hidden."""
     mapper = ClassActivationMapper(model.eval())
     by_name = {image.path.stem: image for image in images.itertuples()}
