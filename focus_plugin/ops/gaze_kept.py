@@ -12,11 +12,11 @@ from ..errors import FocusError
 
 Measure = Literal['region', 'mass']
 # (a, b, c, d, e, f): the point (x, y), in pixels from the image's corner, is in the rectangle
-# when a*x + b*y + c and d*x + e*y + f both lie in 0..1. So it may be turned or mirrored.
+# when a*x + b*y + c and d*x + e*y + f both lie in 0..1. So it may be rotated or mirrored.
 Frame = tuple[float, float, float, float, float, float]
 
 _SLACK = 1e-6  # of a pixel, so that rounding cannot move an edge that lies on the grid
-_LEVEL = 1e-12  # the least slant of an edge, which keeps its crossings within 64 bits
+_MIN_SLANT = 1e-12  # of an edge, which keeps its crossings within 64 bits
 
 
 @lru_cache(maxsize=512)
@@ -48,7 +48,8 @@ class GazeWeights:
         self.empty = peak <= 0
         if self.empty:
             return
-        counted = (gaze > (floor * peak if measure == 'region' else 0)).view(np.uint8)
+        self.support = gaze > (floor * peak if measure == 'region' else 0)  # the pixels that count
+        counted = self.support.view(np.uint8)
         # Only the rows that hold gaze are kept, so all that follows counts rows from `_top`.
         _, self._top, _, self._count = cv2.boundingRect(counted)
         rows = slice(self._top, self._top + self._count)
@@ -94,21 +95,21 @@ class GazeWeights:
         return (at(bottom, right) - at(top, right) - at(bottom, left) + at(top, left)) / self.total
 
     def inside(self, frame: Frame) -> float:
-        """The share of gaze on pixels that lie wholly in the rectangle."""
-        return self._share(frame, 0.5 - _SLACK)
+        """The fraction of gaze on pixels that lie wholly in the rectangle."""
+        return self._fraction(frame, 0.5 - _SLACK)
 
     def touching(self, frame: Frame) -> float:
-        """The share of gaze on pixels that the rectangle covers any of."""
-        return self._share(frame, _SLACK - 0.5)
+        """The fraction of gaze on pixels that the rectangle covers any of."""
+        return self._fraction(frame, _SLACK - 0.5)
 
-    def _share(self, frame: Frame, inset: float) -> float:
+    def _fraction(self, frame: Frame, inset: float) -> float:
         # Each pair of opposite edges bounds x in every row, by two lines in the row's number.
         # The lines give places in the running sums, which lie row after row.
         lines: list[float] = []
         for a, b, c in (frame[:3], frame[3:]):
             margin = inset * (abs(a) + abs(b))
-            if abs(a) < _LEVEL:
-                a = _LEVEL
+            if abs(a) < _MIN_SLANT:
+                a = _MIN_SLANT
             near, far = (margin, 1 - margin) if a > 0 else (1 - margin, margin)
             slope, c = self.width + 1 - b / a, c + b * (self._top + 0.5)
             lines += slope, (near - c) / a + 0.5, slope, (far - c) / a + 0.5

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..images import resize
 from .gaze_kept import GazeWeights, peak_of
-from .placement import require_fraction
+from .placement import Choice, require_fraction
 
 _COARSE_SIDE = 56
-_TIE_BREAK = 1e-3  # under one level of an 8-bit map
+_TIE_BREAK = 1e-3  # less than the smallest difference in an 8-bit map
 _SAMPLES = 2500
 _TOLERANCE = 0.01
 _SOFT_BLUR = 0.05  # of the longer side
@@ -22,16 +22,19 @@ _SOFT_FLOOR = 0.1
 class MaskRule:
     """With probability `prob`, hide the `ratio` of pixels with the least gaze.
 
-    With `soft`, dim instead: multiply by the blurred map plus 0.1, clipped to 1.
+    Fewer are hidden where that would keep less than `keep` of the gaze. With `soft`, dim instead:
+    multiply by the blurred map plus 0.1, clipped to 1.
     """
 
     ratio: float = 0.8
     prob: float = 0.5
     soft: bool = False
+    keep: float = 1.0
 
     def __post_init__(self) -> None:
         require_fraction('ratio', self.ratio)
         require_fraction('prob', self.prob)
+        require_fraction('keep', self.keep)
 
 
 def _coarse(gaze: np.ndarray) -> np.ndarray:
@@ -54,7 +57,7 @@ def _remoteness(gaze: np.ndarray) -> np.ndarray:
 
 
 def _top(field: np.ndarray, ratio: float, tolerance: float) -> np.ndarray | None:
-    """The highest pixels, if a sample of them finds a level that hides `ratio` nearly enough."""
+    """The highest pixels, if a threshold from a sample of them hides close to `ratio`."""
     stride = max(1, field.size // _SAMPLES)
     while math.gcd(stride, field.shape[1]) > 1:  # or whole columns would go unsampled
         stride += 1
@@ -65,28 +68,48 @@ def _top(field: np.ndarray, ratio: float, tolerance: float) -> np.ndarray | None
     return shown if abs(1 - np.count_nonzero(shown) / field.size - ratio) <= tolerance else None
 
 
-def make_mask(gaze: np.ndarray, rule: MaskRule) -> np.ndarray:
-    """The mask for a map that is not empty."""
-    if rule.soft:
-        coarse = _coarse(gaze)
-        blurred = cv2.GaussianBlur(coarse, (0, 0), _SOFT_BLUR * max(coarse.shape))
-        levels = cv2.convertScaleAbs(blurred, alpha=255 / blurred.max(), beta=255 * _SOFT_FLOOR)
-        return resize(levels, *gaze.shape)
-    tolerance = _TOLERANCE if 0 < rule.ratio < 1 else 0
-    shown = _top(gaze, rule.ratio, tolerance)
+def _soft_mask(gaze: np.ndarray) -> np.ndarray:
+    coarse = _coarse(gaze)
+    blurred = cv2.GaussianBlur(coarse, (0, 0), _SOFT_BLUR * max(coarse.shape))
+    mask = cv2.convertScaleAbs(blurred, alpha=255 / blurred.max(), beta=255 * _SOFT_FLOOR)
+    return resize(mask, *gaze.shape)
+
+
+def _shown_by_ratio(gaze: np.ndarray, ratio: float) -> np.ndarray:
+    """All pixels but the `ratio` with the least gaze."""
+    tolerance = _TOLERANCE if 0 < ratio < 1 else 0
+    shown = _top(gaze, ratio, tolerance)
     if shown is None:  # ties, as on a sparse map
         field = cv2.addWeighted(gaze, 1 / peak_of(gaze), _remoteness(gaze), -_TIE_BREAK, 0)
-        shown = _top(field, rule.ratio, tolerance)
+        shown = _top(field, ratio, tolerance)
         if shown is None:
             shown = np.ones(gaze.shape, bool)
-            shown.flat[np.argsort(field, axis=None)[: round(rule.ratio * gaze.size)]] = False
-    return shown.view(np.uint8) * np.uint8(255)
+            shown.flat[np.argsort(field, axis=None)[: round(ratio * gaze.size)]] = False
+    return shown
 
 
-def share_shown(gaze: np.ndarray, rule: MaskRule, weights: GazeWeights, mask: np.ndarray) -> float:
-    """The share of gaze that its own mask does not hide."""
+def _shown_by_keep(gaze: np.ndarray, weights: GazeWeights, keep: float) -> np.ndarray:
+    """The pixels above the highest threshold that keeps `keep` of the gaze."""
+    if keep == 1:
+        return weights.support
+    ascending = np.sort(gaze[weights.support])
+    lost = np.cumsum(ascending if weights.measure == 'mass' else ascending > 0, dtype=np.float64)
+    return gaze >= ascending[np.searchsorted(lost[:-1], (1 - keep) * lost[-1], side='right')]
+
+
+def _fraction_shown(gaze: np.ndarray, weights: GazeWeights, shown: np.ndarray) -> float:
+    hidden = weights.support & ~shown
+    lost = np.count_nonzero(hidden) if weights.measure == 'region' else gaze[hidden].sum()
+    return max(0.0, 1 - float(lost) / weights.total)
+
+
+def choose_mask(gaze: np.ndarray, weights: GazeWeights, rule: MaskRule) -> Choice[np.ndarray]:
+    """The mask for a map that is not empty. The fallback hides less than `rule.ratio`."""
     if rule.soft:
-        return 1.0
-    if weights.measure == 'region':  # the mask and the region are both the map's highest pixels
-        return min(1.0, np.count_nonzero(mask) / weights.total)
-    return float(gaze.sum(where=mask > 0)) / weights.total
+        return Choice(_soft_mask(gaze), 1.0)
+    shown = _shown_by_ratio(gaze, rule.ratio)
+    kept = _fraction_shown(gaze, weights, shown)
+    if fell_back := kept < rule.keep:
+        shown |= _shown_by_keep(gaze, weights, rule.keep)
+        kept = _fraction_shown(gaze, weights, shown)
+    return Choice(shown.view(np.uint8) * np.uint8(255), kept, fell_back)

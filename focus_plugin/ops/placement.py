@@ -1,7 +1,7 @@
-"""Choosing crops and cutouts that keep the gaze.
+"""Choose crops and cutouts that keep the gaze.
 
-Both draw at random until a draw keeps enough, then weaken step by step, and end on a choice that
-keeps everything. So the time is bounded, and no choice falls short.
+Both sample at random until a candidate keeps enough. They then try weaker and weaker candidates,
+and end on one that keeps everything. So the time is bounded, and no choice keeps too little.
 """
 
 import math
@@ -25,7 +25,7 @@ def require(holds: bool, problem: str) -> None:
 
 
 def require_fraction(name: str, value: float) -> None:
-    require(0 <= value <= 1, f'`{name}` is a share from 0 to 1, not {value!r}.')
+    require(0 <= value <= 1, f'`{name}` is a fraction from 0 to 1, not {value!r}.')
 
 
 class Choice(NamedTuple, Generic[T]):
@@ -35,7 +35,7 @@ class Choice(NamedTuple, Generic[T]):
 
 
 class Window(NamedTuple):
-    """The part of an image that a view shows, in pixels, after the image has turned."""
+    """The part of an image that a view shows, in pixels, after the image is rotated."""
 
     left: int
     top: int
@@ -77,59 +77,77 @@ class CropRule:
 class CutoutRule:
     """With probability `prob`, hide a box with sides in `size`, keeping `keep` of the gaze."""
 
-    size: tuple[int, int] = (32, 112)
+    size: tuple[int, int] | None = None
     keep: float = 0.9
     prob: float = 1.0
 
     def __post_init__(self) -> None:
-        size = (self.size, self.size) if isinstance(self.size, int) else tuple(self.size)
-        object.__setattr__(self, 'size', size)
         require_fraction('keep', self.keep)
         require_fraction('prob', self.prob)
+        if self.size is None:
+            return
+        size = (self.size, self.size) if isinstance(self.size, int) else tuple(self.size)
+        object.__setattr__(self, 'size', size)
         require(
             len(size) == 2 and 1 <= size[0] <= size[1],
             f'`size` is the shortest and longest side in pixels, such as (32, 112), not {size}.',
         )
 
+    def sides(self, shape: tuple[int, ...]) -> tuple[int, int]:
+        """The shortest and longest side of a box in an image of `shape`."""
+        side = min(shape[:2])
+        return self.size or (max(1, round(side / 7)), max(1, side // 2))
 
-def _between(low: int, high: int, draw: float) -> int:
-    return low + int(draw * (high - low + 1))
+
+def _between(low: int, high: int, u: float) -> int:
+    """A whole number from `low` to `high`, for a uniform random number `u` from 0 to 1."""
+    return low + int(u * (high - low + 1))
 
 
-def _start(extent: int, length: int, core_start: int, core_end: int, draw: float) -> int:
+def _start(extent: int, length: int, core_start: int, core_end: int, u: float) -> int:
     """Where a window of `length` starts, if it is to reach both ends of the core."""
     if length >= extent:
-        return _between(extent - length, 0, draw)
+        return _between(extent - length, 0, u)
     high = min(extent - length, core_start)
-    return _between(min(high, max(0, core_end - length)), high, draw)
+    return _between(min(high, max(0, core_end - length)), high, u)
+
+
+def full_extent(shape: tuple[int, ...], aspect: float | None) -> tuple[float, float]:
+    """The height and width of the smallest window with that aspect ratio that holds the image."""
+    height, width = shape[:2]
+    if aspect is None:
+        return height, width
+    return max(height, width / aspect), max(width, height * aspect)
 
 
 def choose_window(
     shape: tuple[int, ...],
     gaze: GazeWeights | None,
     rule: CropRule,
+    aspect: float | None = None,
     max_degrees: float = 0.0,
     mirrored: bool = False,
 ) -> Choice[Window]:
-    """A window of the image's aspect ratio. The fallback zooms and turns less."""
+    """A window with `aspect`, or the image's aspect ratio. The fallback zooms and rotates less."""
     height, width = shape[:2]
+    full_height, full_width = full_extent(shape, aspect)
     if gaze is not None and gaze.empty:
         gaze = None
-    # Drawing only among windows that can succeed keeps views varied around a small lesion.
+    # Sampling only among windows that can succeed keeps views varied around a small lesion.
     left, top, right, bottom = gaze.core(rule.keep) if gaze else (width, height, 0, 0)
-    tightest = min(rule.max_zoom, width / max(right - left, 1), height / max(bottom - top, 1))
-    zoom_range = max(tightest - rule.min_zoom, 0)
-    pivot = (left + right) / 2, (top + bottom) / 2  # so that turning leaves the gaze in view
+    tightest = min(full_width / max(right - left, 1), full_height / max(bottom - top, 1))
+    zoom_range = max(min(tightest, rule.max_zoom) - rule.min_zoom, 0)
+    pivot = (left + right) / 2, (top + bottom) / 2  # so that rotating leaves the gaze in view
     for strength in _STRENGTHS:
-        zoom_draw, x_draw, y_draw, turn_draw = np.random.random_sample(4).tolist()
-        zoom = 1 + (rule.min_zoom + zoom_draw * zoom_range - 1) * strength
-        across, down = max(1, round(width / zoom)), max(1, round(height / zoom))
+        zoom_u, x_u, y_u, angle_u = np.random.random_sample(4).tolist()
+        zoom = 1 + (rule.min_zoom + zoom_u * zoom_range - 1) * strength
+        across, down = max(1, round(full_width / zoom)), max(1, round(full_height / zoom))
         window = Window(
-            _start(width, across, left, right, x_draw),
-            _start(height, down, top, bottom, y_draw),
+            _start(width, across, left, right, x_u),
+            _start(height, down, top, bottom, y_u),
             across,
             down,
-            math.radians(max_degrees * strength * (2 * turn_draw - 1)),
+            math.radians(max_degrees * strength * (2 * angle_u - 1)),
             mirrored,
             pivot,
         )
@@ -137,7 +155,9 @@ def choose_window(
             return Choice(window, None)
         if (kept := gaze.inside(window.frame())) >= rule.keep:
             return Choice(window, kept, strength < 1)
-    return Choice(Window(0, 0, width, height, 0.0, mirrored), 1.0, True)
+    across, down = round(full_width), round(full_height)
+    whole = Window((width - across) // 2, (height - down) // 2, across, down, 0.0, mirrored)
+    return Choice(whole, 1.0, True)
 
 
 def choose_box(
@@ -148,22 +168,22 @@ def choose_box(
 ) -> Choice[Box | None]:
     """A box inside an image of `shape`, or inside that view of `window`.
 
-    What it keeps is a share of what the window kept. The fallback is a smaller box, or none.
+    What it keeps is a fraction of what the window kept. The fallback is a smaller box, or none.
     """
     height, width = shape[:2]
     a, b, c, d, e, f = (window.value if window else Window(0, 0, width, height)).frame()
-    shortest, longest = rule.size
+    shortest, longest = rule.sides(shape)
     in_view = (window.kept or 0) if window else 1
     for strength in _STRENGTHS:
-        across_draw, down_draw, x_draw, y_draw = np.random.random_sample(4).tolist()
-        across = math.ceil(min(width, _between(shortest, longest, across_draw)) * strength)
-        down = math.ceil(min(height, _between(shortest, longest, down_draw)) * strength)
-        left, top = _between(0, width - across, x_draw), _between(0, height - down, y_draw)
+        across_u, down_u, x_u, y_u = np.random.random_sample(4).tolist()
+        across = math.ceil(min(width, _between(shortest, longest, across_u)) * strength)
+        down = math.ceil(min(height, _between(shortest, longest, down_u)) * strength)
+        left, top = _between(0, width - across, x_u), _between(0, height - down, y_u)
         box = left, top, left + across, top + down
         if gaze is None or gaze.empty or not in_view:
             return Choice(box, None)
-        u, v = width / across, height / down
-        frame = a * u, b * u, c * u - left / across, d * v, e * v, f * v - top / down
+        sx, sy = width / across, height / down
+        frame = a * sx, b * sx, c * sx - left / across, d * sy, e * sy, f * sy - top / down
         least, most = gaze.bounds(frame)
         hopeless = least > (1 - rule.keep) * in_view
         lost = least if hopeless or least == most else gaze.touching(frame)

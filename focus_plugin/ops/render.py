@@ -1,4 +1,4 @@
-"""Drawing one view with OpenCV."""
+"""Render views with OpenCV."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ import numpy as np
 from ..images import resize
 from .gaze_kept import Frame
 from .placement import Window
-from .views import ViewPlan
+from .views import PlannedViews, ViewPlan
 
 Fill = float | Sequence[float]
 
@@ -27,7 +27,7 @@ def crop(image: np.ndarray, window: Window, size: tuple[int, int]) -> np.ndarray
 
 def apply_mask(image: np.ndarray, mask: np.ndarray, fill: Fill = 0) -> np.ndarray:
     """Blend towards `fill` where the mask is below 255."""
-    if image.dtype == np.uint8 and fill == 0:
+    if image.dtype == np.uint8 and image.shape[2:] in ((), (1,), (3,)) and not np.any(fill):
         masks = cv2.cvtColor(mask, cv2.COLOR_GRAY2BGR) if image.shape[2:] == (3,) else mask
         if cv2.sumElems(mask)[0] == 255 * cv2.countNonZero(mask):  # all or nothing
             return cv2.bitwise_and(image, masks).reshape(image.shape)
@@ -65,7 +65,7 @@ def _reach(a: float, b: float, c: float, shape: tuple[int, ...], limit: int) -> 
 def _warp_part(
     part: np.ndarray, x: int, y: int, matrix: Frame, size: tuple[int, int]
 ) -> np.ndarray:
-    """`_warp` for a source that is zero but for `part` at x, y. It draws only where that lands."""
+    """`_warp` for a source that is zero but for `part` at x, y. Only that part is rendered."""
     a, b, c, d, e, f = matrix
     c, f = c + a * x + b * y, f + d * x + e * y
     left, right = _reach(a, b, c, part.shape, size[1])
@@ -77,23 +77,30 @@ def _warp_part(
     return view
 
 
-def _jitter(pixels: np.ndarray, plan: ViewPlan, source: np.ndarray) -> np.ndarray:
-    if plan.gain == 1 and plan.bias == 0:
+def _jitter(pixels: np.ndarray, plan: ViewPlan, limits: tuple[float, float]) -> np.ndarray:
+    if plan.colour and pixels.shape[2:] == (3,):
+        a, b, c = (plan.gain * weight for weight in plan.colour)
+        matrix = [a, b, c, plan.bias], [c, a, b, plan.bias], [b, c, a, plan.bias]
+        changed = cv2.transform(pixels, np.array(matrix))
+    elif plan.gain == 1 and plan.bias == 0:
         return pixels
-    changed = cv2.addWeighted(pixels, plan.gain, pixels, 0, plan.bias)  # saturates whole numbers
-    if source.dtype.kind == 'f' and source.min() >= 0:  # levels, not normalised values
-        np.clip(changed, 0, max(255, source.max()), out=changed)
+    else:
+        changed = cv2.addWeighted(pixels, plan.gain, pixels, 0, plan.bias)
+    if pixels.dtype.kind == 'f':  # OpenCV has already clipped integers
+        np.clip(changed, *limits, out=changed)
     return changed.reshape(pixels.shape)
 
 
-def _render_view(source: np.ndarray, plan: ViewPlan, size: tuple[int, int]) -> np.ndarray:
+def _render_view(
+    source: np.ndarray, limits: tuple[float, float], plan: ViewPlan, size: tuple[int, int]
+) -> np.ndarray:
     matrix = _pixel_matrix(plan.frame, source.shape, size)
     if plan.mask is None:
-        view = _warp(_jitter(source, plan, source), matrix, size)
+        view = _warp(_jitter(source, plan, limits), matrix, size)
     else:
         x, y, across, down = cv2.boundingRect(plan.mask)
         shown = np.s_[y : y + (down or 1), x : x + (across or 1)]
-        part = apply_mask(_jitter(source[shown], plan, source), plan.mask[shown])
+        part = apply_mask(_jitter(source[shown], plan, limits), plan.mask[shown])
         view = _warp_part(part, x, y, matrix, size)
     if plan.box:
         left, top, right, bottom = plan.box
@@ -111,9 +118,8 @@ def _as_grey(image: np.ndarray) -> np.ndarray | None:
     return blue if blue.tobytes() == green.tobytes() == red.tobytes() else None
 
 
-def render_views(
-    source: np.ndarray, plans: list[ViewPlan], size: tuple[int, int]
-) -> list[np.ndarray]:
-    if (grey := _as_grey(source)) is not None:
-        return [cv2.cvtColor(_render_view(grey, plan, size), cv2.COLOR_GRAY2BGR) for plan in plans]
-    return [_render_view(source, plan, size) for plan in plans]
+def render_views(planned: PlannedViews) -> list[np.ndarray]:
+    source, limits, plans, size = planned
+    grey = _as_grey(source)
+    views = [_render_view(source if grey is None else grey, limits, plan, size) for plan in plans]
+    return views if grey is None else [cv2.cvtColor(view, cv2.COLOR_GRAY2BGR) for view in views]

@@ -1,6 +1,7 @@
-"""The three Focus steps, for dropping into a stock pipeline."""
+"""FocusCrop, FocusCutout and FocusMask, which go among the built-in transforms of a pipeline."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from mmpretrain.registry import TRANSFORMS
@@ -8,10 +9,11 @@ from mmpretrain.registry import TRANSFORMS
 from .. import tally
 from ..ops import render
 from ..ops.gaze_kept import GazeWeights, Measure
-from ..ops.masks import MaskRule, make_mask, share_shown
+from ..ops.masks import MaskRule, choose_mask
 from ..ops.placement import CropRule, CutoutRule, choose_box, choose_window, require
-from .alignment import aligned_gaze, set_gaze
-from .base import Step
+from .alignment import GAZE, aligned_gaze, set_gaze
+from .base import GuidedTransform
+from .conversion import AnyImage, to_array
 
 
 def view_size(scale: int | Sequence[int]) -> tuple[int, int]:
@@ -21,19 +23,14 @@ def view_size(scale: int | Sequence[int]) -> tuple[int, int]:
     return size[0], size[1]
 
 
-class FocusStep(Step):
-    """A step that reads the gaze.
-
-    Args:
-        measure: What a share of gaze is a share of: the 'region' or the map's 'mass'.
-        floor: The region is the pixels above this share of the map's peak.
-    """
+class FocusTransform(GuidedTransform):
+    """A transform that measures how much of the gaze it keeps."""
 
     keeps_gaze_aligned = True
 
     def __init__(self, measure: Measure, floor: float) -> None:
         require(measure in ('region', 'mass'), f"`measure` is 'region' or 'mass', not {measure!r}.")
-        require(0 <= floor < 1, f'`floor` is a share of the peak below 1, not {floor!r}.')
+        require(0 <= floor < 1, f'`floor` is a fraction of the peak below 1, not {floor!r}.')
         self.measure, self.floor = measure, floor
 
     def gaze(self, results: dict) -> np.ndarray:
@@ -41,16 +38,26 @@ class FocusStep(Step):
 
 
 @TRANSFORMS.register_module()
-class FocusCrop(FocusStep):
+class FocusCrop(FocusTransform):
     """Zoom in at random, keeping at least `keep` of the gaze. Replaces `RandomResizedCrop`.
 
     Required keys: img, gaze_map. Modified keys: img, img_shape, gaze_map.
 
     Args:
-        scale: The output's side, or its width and height. Zoom 1 fits the whole image to it.
-        max_zoom: The tightest zoom.
-        keep: The share of gaze that stays in view.
-        min_zoom: The widest zoom. Below 1 pads with zeros.
+        scale: The side of the output in pixels, or its width and height.
+        max_zoom: The largest zoom. At zoom 1 the output shows the whole image.
+        keep: The smallest fraction of the gaze that stays in view.
+        min_zoom: The smallest zoom. A zoom below 1 pads the image with zeros.
+        measure: How gaze is counted: 'region' counts the pixels above `floor`, and 'mass' sums
+            the map.
+        floor: The gaze region is the pixels above this fraction of the map's peak.
+        keep_ratio: Keep the image's aspect ratio, and pad with zeros where needed. By default
+            the image is stretched to `scale`.
+
+    Example:
+        >>> crop = FocusCrop(scale=96, max_zoom=3.0)
+        >>> view = crop.apply(image, gaze_map)
+        >>> view, view_map = crop.apply(image, gaze_map, return_map=True)
     """
 
     def __init__(
@@ -61,37 +68,62 @@ class FocusCrop(FocusStep):
         min_zoom: float = 1.0,
         measure: Measure = 'region',
         floor: float = 0.1,
+        keep_ratio: bool = False,
     ) -> None:
         super().__init__(measure, floor)
         self.size, self.rule = view_size(scale), CropRule(max_zoom, keep, min_zoom)
+        self.aspect = self.size[1] / self.size[0] if keep_ratio else None
 
     def transform(self, results: dict) -> dict:
         gaze = self.gaze(results)
         weights = GazeWeights(gaze, self.measure, self.floor)
-        window, kept, fell_back = choose_window(gaze.shape, weights, self.rule)
+        window, kept, fell_back = choose_window(gaze.shape, weights, self.rule, self.aspect)
         tally.record('FocusCrop', kept, fell_back)
         results['img'] = render.crop(results['img'], window, self.size)
         results['img_shape'] = self.size
         set_gaze(results, render.crop(gaze, window, self.size))
         return results
 
+    def apply(self, image: AnyImage, gaze_map: AnyImage, return_map: bool = False) -> Any:
+        """Crop one image, outside an MM pipeline.
+
+        Args:
+            image: A height x width x channels array, a PIL image or a channels x height x width
+                tensor. It is not modified.
+            gaze_map: A one-channel map that covers the whole image.
+            return_map: Also return the cropped map, which a later Focus transform needs.
+
+        Returns:
+            The view, of the image's type and dtype, or the view and its map as a float32 array.
+        """
+        pixels, restore = to_array(image)
+        results = self.transform(self.make_sample(pixels, gaze_map))
+        view = restore(results['img'])
+        return (view, results[GAZE]) if return_map else view
+
 
 @TRANSFORMS.register_module()
-class FocusCutout(FocusStep):
+class FocusCutout(FocusTransform):
     """Hide a random box, keeping at least `keep` of the gaze.
 
     Required keys: img, gaze_map. Modified keys: img.
 
     Args:
-        size: The range of each side of the box, in pixels.
-        keep: The share of gaze that stays visible.
-        prob: How often to hide a box.
-        fill: The value, or one for each channel, that the box gets.
+        size: The shortest and the longest side of the box, in pixels. By default they are 1/7
+            and 1/2 of the image's shorter side, which is (32, 112) at 224 pixels.
+        keep: The smallest fraction of the gaze that stays visible.
+        prob: The probability of hiding a box.
+        fill: The value that the box gets, or one value for each channel.
+        measure: How gaze is counted: 'region' or 'mass', as for `FocusCrop`.
+        floor: The gaze region is the pixels above this fraction of the map's peak.
+
+    Example:
+        >>> view = FocusCutout(size=(8, 24), keep=0.95).apply(image, gaze_map)
     """
 
     def __init__(
         self,
-        size: tuple[int, int] = (32, 112),
+        size: tuple[int, int] | None = None,
         keep: float = 0.9,
         prob: float = 1.0,
         fill: render.Fill = 0,
@@ -117,16 +149,24 @@ class FocusCutout(FocusStep):
 
 
 @TRANSFORMS.register_module()
-class FocusMask(FocusStep):
-    """Hide the pixels with the least gaze. Ties go by nearness to the gaze.
+class FocusMask(FocusTransform):
+    """Hide the pixels with the least gaze. Among equal pixels, those nearest the gaze stay.
 
     Required keys: img, gaze_map. Modified keys: img.
 
     Args:
-        ratio: The share of pixels to hide.
-        prob: How often to mask.
-        soft: Dim instead, as the authors' code does: multiply by the blurred map plus 0.1.
-        fill: The value, or one for each channel, that hidden pixels get.
+        ratio: The fraction of the pixels to hide.
+        prob: The probability of masking.
+        soft: Dim the image instead, as the authors' code does: multiply it by the blurred map
+            plus 0.1.
+        fill: The value that hidden pixels get, or one value for each channel.
+        measure: How gaze is counted: 'region' or 'mass', as for `FocusCrop`.
+        floor: The gaze region is the pixels above this fraction of the map's peak.
+        keep: The smallest fraction of the gaze that stays visible. On a broad map the mask hides
+            less than `ratio` to keep it. 0 is the paper's rule, which always hides `ratio`.
+
+    Example:
+        >>> view = FocusMask(ratio=0.6, prob=1.0).apply(image, gaze_map)
     """
 
     def __init__(
@@ -137,9 +177,10 @@ class FocusMask(FocusStep):
         fill: render.Fill = 0,
         measure: Measure = 'region',
         floor: float = 0.1,
+        keep: float = 1.0,
     ) -> None:
         super().__init__(measure, floor)
-        self.rule, self.fill = MaskRule(ratio, prob, soft), fill
+        self.rule, self.fill = MaskRule(ratio, prob, soft, keep), fill
 
     def transform(self, results: dict) -> dict:
         gaze = self.gaze(results)
@@ -149,8 +190,8 @@ class FocusMask(FocusStep):
         if weights.empty:
             tally.record('FocusMask', None)
             return results
-        mask = make_mask(gaze, self.rule)
-        tally.record('FocusMask', share_shown(gaze, self.rule, weights, mask))
+        mask, kept, fell_back = choose_mask(gaze, weights, self.rule)
+        tally.record('FocusMask', kept, fell_back)
         results['img'] = render.apply_mask(results['img'], mask, self.fill)
         set_gaze(results, gaze)
         return results

@@ -108,8 +108,8 @@ class TestKeeps:
 @pytest.mark.parametrize('ratio', [0.8, 0.3, 0.97, 0.05])
 @pytest.mark.parametrize('kind', KINDS)
 def test_mask_hides_the_asked_share_and_the_least_gaze(kind, ratio):
-    mask = build('FocusMask', ratio=ratio, prob=1.0)
-    fused = build('FocusViews', scale=160, mask=dict(ratio=ratio, prob=1.0))
+    mask = build('FocusMask', ratio=ratio, prob=1.0, keep=0)
+    fused = build('FocusViews', scale=160, mask=dict(ratio=ratio, prob=1.0, keep=0))
     for shape, gaze in cases(kind, 2):
         hidden = mask(dict(img=np.ones(shape, np.uint8), gaze_map=gaze))['img'] == 0
         assert abs(hidden.mean() - ratio) <= 0.02
@@ -245,7 +245,7 @@ def test_both_renderers_agree_on_images_of_mixed_sizes(channels):
         sample = dict(img=image.reshape(*shape, -1), gaze_map=make_map('predicted', shape, rng))
         planned.append(step.plan(sample))
     drawn = np.stack(render_batch(stack_plans(planned)), axis=1).transpose(0, 1, 3, 4, 2)
-    plain = [render_views(*views) for views in planned]
+    plain = [render_views(views) for views in planned]
     difference = np.abs(drawn - np.array(plain))
     assert difference.mean() < 0.3 and difference.max() < 6
 
@@ -281,8 +281,8 @@ def test_a_masked_view_is_the_warp_of_the_whole_masked_image(kind, soft):
     step = build('FocusViews', scale=(96, 80), cutout=None, mask=mask, brightness=0, contrast=0)
     for shape, gaze in cases(kind, 4):
         image = rng.integers(150, 256, (*shape, 3), np.uint8)
-        source, plans, size = step.plan(dict(img=image, gaze_map=gaze))
-        for view, plan in zip(render_views(source, plans, size), plans, strict=True):
+        source, _, plans, size = planned = step.plan(dict(img=image, gaze_map=gaze))
+        for view, plan in zip(render_views(planned), plans, strict=True):
             to_unit = np.reshape([*plan.frame, 0, 0, 1], (3, 3))
             y, x = (np.mgrid[:80, :96] + 0.5) / np.reshape(size, (2, 1, 1))
             x, y, _ = (np.dstack([x, y, x * 0 + 1]) @ np.linalg.inv(to_unit).T).transpose(2, 0, 1)
