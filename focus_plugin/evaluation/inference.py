@@ -1,8 +1,12 @@
-"""Running a network over image files, in batches, with loading spread over the cores."""
+"""The one batch runner: image files go through a network, with loading spread over the cores."""
 
+import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
-from typing import Any
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import groupby
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -11,9 +15,137 @@ from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
 from ..errors import FocusError
+from ..files import PathLike
+from ..models.input_geometry import Placement, Shape, trace
 from ..models.precision import fastest_dtype
+from ..models.preprocessing import Preprocessing
 from ..models.stored_pipeline import Steps, build_stored_pipeline
 from ..parallel import process_count
+
+Output = TypeVar('Output')
+
+
+@dataclass(frozen=True)
+class Batch:
+    """B x C x H x W images in main memory, as the pipeline leaves them."""
+
+    images: Tensor
+    placements: list[Placement]
+    preprocessing: Preprocessing
+
+    def inputs(self, device: torch.device) -> Tensor:
+        return self.preprocessing.normalise(self.images.to(device, non_blocking=True))
+
+
+@contextmanager
+def _same_random_numbers() -> Iterator[None]:
+    states = random.getstate(), np.random.get_state()
+    with torch.random.fork_rng(devices=[]):
+        random.seed(0)
+        np.random.seed(0)
+        torch.default_generator.manual_seed(0)
+        try:
+            yield
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])
+
+
+class _ImageFiles(Dataset):
+    def __init__(self, paths: Sequence[PathLike], preprocessing: Preprocessing) -> None:
+        self.paths = paths
+        self.load = build_stored_pipeline(preprocessing.pipeline[:1])
+        self.transforms = build_stored_pipeline(preprocessing.pipeline[1:])
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, Shape]:
+        sample = self.load(dict(img_path=str(self.paths[index])))
+        shape = sample['img'].shape
+        sample = self.transform(sample)
+        if 'inputs' in sample:  # The gaze predictor's pipeline resizes as it packs.
+            return sample['inputs'], shape
+        return torch.from_numpy(np.atleast_3d(sample['img']).transpose(2, 0, 1).copy()), shape
+
+    def transform(self, sample: dict) -> dict:
+        # A random transform must give the same result each time, and move maps as it moves images.
+        with _same_random_numbers():
+            return self.transforms(sample)
+
+
+def _stacked(samples: list[tuple[Tensor, Shape]]) -> list[tuple[Tensor, list[Shape]]]:
+    """One stack for each run of images of the same shape."""
+    runs = [list(run) for _, run in groupby(samples, lambda sample: sample[0].shape)]
+    return [(torch.stack([s[0] for s in run]), [s[1] for s in run]) for run in runs]
+
+
+def device_of(model: nn.Module) -> torch.device:
+    return next(model.parameters()).device
+
+
+def load_batches(
+    paths: Sequence[PathLike],
+    preprocessing: Preprocessing,
+    device: torch.device,
+    title: str | None,
+    batch_size: int | None = None,
+) -> Iterator[Batch]:
+    """The images in the order of `paths`. A `title` asks for a progress bar."""
+    batch_size = batch_size or (32 if device.type == 'cpu' else 128)
+    workers = process_count(len(paths) // batch_size)
+    files = _ImageFiles(paths, preprocessing)
+    loader = DataLoader(
+        files,
+        batch_size,
+        collate_fn=_stacked,
+        # On a CPU the network needs the cores.
+        num_workers=workers // 4 if device.type == 'cpu' else workers,
+        pin_memory=device.type == 'cuda',
+        # Else the loader uses the global generator, which would change a training run.
+        generator=torch.Generator(),
+    )
+    affine = cache(partial(trace, files.transform))
+    whole, divisor = preprocessing.whole_image, preprocessing.pad_size_divisor
+    with tqdm(desc=title, total=len(paths), leave=False, disable=None if title else True) as bar:
+        for stacks in loader:
+            for images, shapes in stacks:
+                padded = tuple(side + -side % divisor for side in images.shape[2:])
+                placements = [
+                    Placement(tuple(s[:2]), padded, None if whole else partial(affine, tuple(s)))
+                    for s in shapes
+                ]
+                yield Batch(images, placements, preprocessing)
+                bar.update(len(images))
+
+
+def run_network(
+    network: Callable[[Tensor], Output],
+    batches: Iterable[Batch],
+    device: torch.device,
+    mixed_precision: bool = True,
+) -> Iterator[tuple[Batch, Output]]:
+    """Each batch with the network's output for its normalised images, without gradients.
+
+    `mixed_precision` uses 16 bits on a device that computes them faster.
+    """
+    dtype = getattr(torch, fastest_dtype())
+    mixed = mixed_precision and dtype != torch.float32
+    for batch in batches:
+        inputs = batch.inputs(device).contiguous(memory_format=torch.channels_last)
+        # Searching for the best convolutions takes longer than one pass saves.
+        searching, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+        try:
+            with torch.no_grad(), torch.autocast(device.type, dtype) if mixed else nullcontext():
+                output = network(inputs)
+        finally:
+            torch.backends.cudnn.benchmark = searching
+        yield batch, output
+
+
+def check_finite(outputs: Tensor, source: object) -> None:
+    if not outputs.isfinite().all():
+        raise FocusError(f'{source} gives NaN or infinite outputs. Use an earlier checkpoint.')
 
 
 class _Images(Dataset):
@@ -27,10 +159,6 @@ class _Images(Dataset):
     def __getitem__(self, index: int) -> Tensor:
         image = self.pipeline(dict(img_path=self.paths[index]))['img']
         return torch.from_numpy(np.ascontiguousarray(np.atleast_3d(image)))
-
-
-def device_of(model: nn.Module) -> torch.device:
-    return next(model.parameters()).device
 
 
 def image_batches(
@@ -69,8 +197,3 @@ def run_batches(
             return torch.cat([network(batch.to(device)).float() for batch in batches])
     finally:
         torch.backends.cudnn.benchmark = searching
-
-
-def check_finite(outputs: Tensor, source: object) -> None:
-    if not outputs.isfinite().all():
-        raise FocusError(f'{source} gives NaN or infinite outputs. Use an earlier checkpoint.')

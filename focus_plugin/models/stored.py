@@ -1,7 +1,8 @@
 """Rebuild a model from its checkpoint alone, running nothing that the file holds."""
 
 import ast
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from mmengine.config import Config
 from mmengine.device import get_device
@@ -15,6 +16,10 @@ from ..checkpoints import check_whole, read_checkpoint
 from ..errors import FocusError
 from ..files import PathLike
 
+if TYPE_CHECKING:
+    from .preprocessing import Preprocessing
+
+FORMAT_VERSION = 2
 # Settings that make a constructor read other files or fetch code.
 _OUTSIDE = ('init_cfg', 'pretrained', 'checkpoint_path', 'pretrained_cfg', 'pretrained_cfg_overlay')
 # Registered, but they call whatever their arguments name.
@@ -83,11 +88,16 @@ def stored_config(checkpoint: dict[str, Any], path: PathLike) -> Config:
     return Config({**settings, 'model': registered(model, registries.MODELS, path)})
 
 
+def build_module(settings: dict[str, Any]) -> Any:
+    """A model, or a part of one, for use in a single process."""
+    with DefaultScope.overwrite_default_scope('mmpretrain'):
+        return revert_sync_batchnorm(registries.MODELS.build(settings))
+
+
 def model_from(checkpoint: dict[str, Any], path: PathLike) -> tuple[nn.Module, Config]:
     """The model, in eval mode on the best device, with `dataset_meta`; and its config."""
     config = stored_config(checkpoint, path)
-    with DefaultScope.overwrite_default_scope('mmpretrain'):
-        model = revert_sync_batchnorm(registries.MODELS.build(config.model))
+    model = build_module(config.model)
     check_whole(model, checkpoint, str(path))
     load_state_dict(model, checkpoint['state_dict'])
     model.dataset_meta = checkpoint['meta'].get('dataset_meta', {})
@@ -97,3 +107,25 @@ def model_from(checkpoint: dict[str, Any], path: PathLike) -> tuple[nn.Module, C
 
 def load_model(path: PathLike) -> tuple[nn.Module, Config]:
     return model_from(read_checkpoint(path), path)
+
+
+def as_checkpoint(
+    model: nn.Module,
+    settings: dict[str, Any],
+    preprocessing: 'Preprocessing',
+    classes: Sequence[str] | None = None,
+    **focus: Any,
+) -> dict[str, Any]:
+    """What `torch.save` must write for `load_model` to rebuild a model made outside a Runner.
+
+    `settings` is the model's config, and `focus` goes to `meta['focus']`.
+    """
+    config = Config(dict(default_scope='mmpretrain', model=settings, **preprocessing.as_config()))
+    config.custom_imports = dict(imports=['focus_plugin'])
+    meta = dict(
+        cfg=config.pretty_text,
+        dataset_meta=dict(classes=list(classes)) if classes else {},
+        focus=dict(format=FORMAT_VERSION, **focus),
+    )
+    weights = {name: tensor.cpu() for name, tensor in model.state_dict().items()}
+    return dict(meta=meta, state_dict=weights)

@@ -13,7 +13,9 @@ from ..images import read_image
 from ..images.finding import is_dicom
 from .stored import registered
 
-Steps = list[dict[str, Any]]
+Pipeline = list[dict[str, Any]]
+Steps = Pipeline
+LOADER = 'LoadMedicalImage'
 UPSTREAM_LOADER = 'LoadImageFromFile'
 
 
@@ -30,6 +32,9 @@ def scoring_steps(config: Config) -> Steps:
     if steps and not steps[0]['type'].startswith('Load'):  # its data set held the pixels itself
         steps.insert(0, dict(type='LoadMedicalImage'))
     return [step for step in steps if step['type'] not in ('LoadGazeMap', 'PackInputs')]
+
+
+evaluation_pipeline = scoring_steps
 
 
 def loads_grey(loader: dict[str, Any]) -> bool:
