@@ -4,8 +4,15 @@ import torch
 from sklearn import metrics
 
 from focus_plugin.errors import FocusError
-from focus_plugin.evaluation.bootstrap import interval, patient_weights, weighted_scores
-from focus_plugin.evaluation.grading import grades_of, grading_scores
+from focus_plugin.evaluation.bootstrap import interval, patient_weights
+from focus_plugin.evaluation.grading import (
+    choose_thresholds,
+    grades_of,
+    grading_scores,
+    selection_score,
+    stored_thresholds,
+    weighted_scores,
+)
 
 
 @pytest.mark.parametrize(
@@ -16,6 +23,8 @@ from focus_plugin.evaluation.grading import grades_of, grading_scores
         (['1', '2', '-1'], [1, 2, -1]),
         (['0.5', '0', '1'], [1, 0, 2]),
         (['NORMAL', 'PNEUMONIA'], [0, 1]),
+        (['glaucoma', 'no_glaucoma'], [1, 0]),
+        (['abnormal', 'Normal'], [1, 0]),
         (['mild', 'none', 'severe'], None),
         (['0', '1', 'unknown'], None),
     ],
@@ -50,6 +59,21 @@ def test_registered_metric_gives_the_scores_worked_out_by_hand():
     )
 
 
+def by_scikit_learn(labels, probabilities, grades):
+    predicted, present = probabilities.argmax(axis=1), np.unique(labels)
+    true, guess = np.take(grades, labels), np.take(grades, predicted)
+    scale = np.arange(max(grades) + 1)
+    areas = [metrics.roc_auc_score(labels == k, probabilities[:, k]) for k in present]
+    return dict(
+        accuracy=100 * metrics.accuracy_score(labels, predicted),
+        balanced_accuracy=100 * metrics.balanced_accuracy_score(labels, predicted),
+        mae=metrics.mean_absolute_error(true, guess),
+        kappa=100 * metrics.cohen_kappa_score(true, guess, labels=scale, weights='quadratic'),
+        auc=100 * np.mean(areas),
+    )
+
+
+@pytest.mark.filterwarnings('ignore')  # about absent classes
 @pytest.mark.parametrize('grades', [[0, 1], [0, 1, 2, 5], [2, 0, 1]])
 def test_a_resample_scores_as_scikit_learn_scores_the_repeated_images(grades):
     rng = np.random.default_rng(0)
@@ -61,8 +85,8 @@ def test_a_resample_scores_as_scikit_learn_scores_the_repeated_images(grades):
     fast = weighted_scores(labels, probabilities, grades, weights)
     for column in range(12):
         drawn = np.repeat(np.arange(40), weights[:, column].astype(int))
-        expected = grading_scores(labels[drawn], probabilities[drawn], grades)
-        got = {name: values[column] for name, values in fast.items()}
+        expected = by_scikit_learn(labels[drawn], probabilities[drawn], grades)
+        got = {name: fast[name][column] for name in expected}
         assert got == pytest.approx(expected, nan_ok=True, abs=1e-6)
 
 
@@ -85,3 +109,68 @@ def test_interval_is_as_wide_as_the_number_of_patients_says(images_a_patient):
 
 def test_interval_covers_the_spread_between_seeds():
     assert interval(np.repeat([[40.0], [60.0]], 1000, axis=1)) == (40, 60)
+
+
+def test_findings_are_scored_at_youdens_threshold_without_the_unknown_labels():
+    rng = np.random.default_rng(0)
+    labels = rng.choice([1, 0, -1], size=(200, 3), p=[0.15, 0.75, 0.1])
+    probabilities = 0.1 * (labels == 1) + 0.3 * rng.random((200, 3))
+    expected = []
+    for truth, score in zip(labels.T, probabilities.T, strict=True):
+        false, true, _ = metrics.roc_curve(truth[truth >= 0], score[truth >= 0])
+        best = np.argmax(true - false)
+        expected.append([metrics.auc(false, true), true[best], 1 - false[best]])
+    scores = grading_scores(labels, probabilities, None, choose_thresholds(labels, probabilities))
+    got = [scores[name] for name in ('auc', 'sensitivity', 'specificity')]
+    assert got == pytest.approx(100 * np.mean(expected, axis=0))
+
+
+@pytest.mark.parametrize('classes', [2, 3])
+def test_everyone_is_healthy_loses_to_a_less_accurate_classifier(classes):
+    labels = np.array([0] * 80 + [1, classes - 1] * 10)
+    lazy, useful = np.eye(classes)[0 * labels], np.eye(classes)[np.r_[[1] * 30, labels[30:]]]
+    assert grading_scores(labels, lazy, None)['accuracy'] == 80
+    assert grading_scores(labels, useful, None)['accuracy'] == 70
+    assert selection_score(labels, useful) > selection_score(labels, lazy)
+
+
+def test_a_run_keeps_validations_thresholds_for_its_best_checkpoint_and_its_test(tmp_path):
+    from mmengine.model import BaseModel
+    from mmengine.runner import Runner
+
+    class Echo(BaseModel):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.ones(1))
+
+        def forward(self, score, label, mode):
+            if mode == 'loss':
+                return dict(loss=self.weight.sum())
+            pairs = zip(score, label, strict=True)
+            return [dict(pred_score=torch.stack([1 - p, p]), gt_label=y) for p, y in pairs]
+
+    def loader(*scores):
+        samples = [dict(score=score, label=index // 2) for index, score in enumerate(scores)]
+        return torch.utils.data.DataLoader(samples, 2)
+
+    val, metric = loader(0.0, 0.125, 0.375, 0.4), dict(type='DiagnosticMetric')
+    runner = Runner(
+        Echo(),
+        str(tmp_path),
+        *(val, val, loader(0.3, 0.35, 0.4, 0.45)),
+        *(dict(by_epoch=True, max_epochs=1), {}, {}),
+        optim_wrapper=dict(optimizer=dict(type='SGD', lr=0.1)),
+        val_evaluator=metric,
+        test_evaluator=metric,
+        default_hooks=dict(
+            checkpoint=dict(type='CheckpointHook', save_best='scores/selection', rule='greater')
+        ),
+        default_scope='mmpretrain',
+    )
+    runner.train()
+    best = torch.load(next(tmp_path.glob('best_*.pth')), weights_only=False)
+    assert stored_thresholds(best) == {'1': 0.25}
+    best['meta']['iter'] += 1
+    assert stored_thresholds(best) == {}
+    scores = runner.test()
+    assert [scores[f'scores/{m}'] for m in ('auc', 'sensitivity', 'specificity')] == [100, 100, 0]
