@@ -44,13 +44,14 @@ class Window(NamedTuple):
     radians: float = 0.0
     mirrored: bool = False
     pivot: tuple[float, float] = (0.0, 0.0)
+    rigid: bool = False  # rotate the image's own pixels, not the window stretched to a square
 
     def frame(self) -> Frame:
         """From image pixels to the view's unit square."""
         cos, sin = math.cos(self.radians), math.sin(self.radians)
         sign = -1 if self.mirrored else 1
-        a, b = sign * cos / self.width, sign * sin / self.height
-        d, e = -sin / self.width, cos / self.height
+        a, b = sign * cos / self.width, sign * sin / (self.width if self.rigid else self.height)
+        d, e = -sin / (self.height if self.rigid else self.width), cos / self.height
         x, y = self.pivot
         u, v = (x - self.left) / self.width, (y - self.top) / self.height
         return a, b, 0.5 + sign * (u - 0.5) - a * x - b * y, d, e, v - d * x - e * y
@@ -150,6 +151,7 @@ def choose_window(
             math.radians(max_degrees * strength * (2 * angle_u - 1)),
             mirrored,
             pivot,
+            rigid=aspect is not None,
         )
         if gaze is None:
             return Choice(window, None)

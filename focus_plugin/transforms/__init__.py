@@ -1,4 +1,4 @@
-"""Registered pipeline steps, and keeping gaze aligned through any others."""
+"""The registered transforms. Importing them also keeps gaze aligned through all others."""
 
 from .alignment import register_geometric, register_photometric
 from .focus import FocusCrop, FocusCutout, FocusMask

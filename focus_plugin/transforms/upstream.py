@@ -1,4 +1,4 @@
-"""What each stock step does to an image, by its exact class."""
+"""What each built-in transform does to an image, by its exact class."""
 
 _MMCV = 'mmcv.transforms.processing'
 _PROCESSING = 'mmpretrain.datasets.transforms.processing'
@@ -11,7 +11,7 @@ def _classes(by_module: dict[str, str]) -> set[str]:
     return {f'{module}.{name}' for module, names in by_module.items() for name in names.split()}
 
 
-# They move pixels, by draws that do not depend on the pixels' values.
+# They move pixels, by random choices that do not depend on the pixels' values.
 GEOMETRIC = _classes(
     {
         _MMCV: 'CenterCrop Pad RandomFlip Resize',

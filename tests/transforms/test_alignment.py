@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import cv2
+import mmcv.transforms
 import numpy as np
 import pytest
 import torch
@@ -15,8 +16,7 @@ from mmpretrain.registry import TRANSFORMS
 from focus_plugin.errors import FocusError
 from focus_plugin.gaze.maps import write_map
 from focus_plugin.images import write_png
-from focus_plugin.transforms import register_geometric, register_photometric
-from focus_plugin.transforms import upstream as stock_steps
+from focus_plugin.transforms import register_geometric, register_photometric, upstream
 from focus_plugin.transforms.alignment import aligned_gaze
 
 
@@ -111,7 +111,7 @@ def seed(number):
 
 
 @pytest.mark.parametrize('steps', GEOMETRIC, ids=lambda steps: steps[len(steps) // 2]['type'])
-def test_gaze_follows_and_the_image_is_as_stock_makes_it(steps, lesion, tmp_path):
+def test_gaze_follows_and_the_image_is_as_upstream_makes_it(steps, lesion, tmp_path):
     for number in range(6):
         seed(number)
         out = lesion(*steps)
@@ -125,26 +125,25 @@ def test_gaze_follows_and_the_image_is_as_stock_makes_it(steps, lesion, tmp_path
         assert np.array_equal(plain['img'], out['img']) and np.random.rand() == next_draw
 
 
-def test_every_stock_step_is_classified():
+def test_every_built_in_transform_is_classified():
     containers = 'AutoAugment RandAugment MultiView ApplyToList Compose KeyMapper RandomApply '
     containers += 'RandomChoice TransformBroadcaster RandomResize RandomChoiceResize '
     no_pixels = 'LoadImageFromFile LoadAnnotations SimMIMMaskGenerator BEiTMaskGenerator '
     no_pixels += 'CleanCaption OFAAddObjects Collect PackInputs PackMultiTaskInputs '
     refused = 'Albumentations Transpose ToTensor ImageToTensor MultiScaleFlipAug TestTimeAug'
     TRANSFORMS.import_from_location()
-    stock = [*TRANSFORMS.module_dict.values(), *TRANSFORMS.parent.module_dict.values()]
+    built_in = [*TRANSFORMS.module_dict.values(), *TRANSFORMS.parent.module_dict.values()]
     unlisted = {
         kind.__name__
-        for kind in stock
+        for kind in built_in
         if inspect.isclass(kind) and kind.__module__.startswith(('mmcv', 'mmpretrain'))
-        if f'{kind.__module__}.{kind.__name__}'
-        not in stock_steps.GEOMETRIC | stock_steps.PHOTOMETRIC
+        if f'{kind.__module__}.{kind.__name__}' not in upstream.GEOMETRIC | upstream.PHOTOMETRIC
     }
     unlisted = {name for name in unlisted if 'Keypoint' not in name}  # the onedl fork's; refused
     assert unlisted == set((containers + no_pixels + refused).split())
 
 
-def test_focus_steps_protect_the_lesion_among_stock_steps_in_multiview(lesion):
+def test_focus_steps_protect_the_lesion_among_built_in_transforms_in_multiview(lesion):
     view = [
         FLIP,
         dict(type='ColorJitter', brightness=0.1, hue=0.2),
@@ -233,7 +232,7 @@ def test_wrong_orders_are_explained(tmp_path, lesion):
             Compose(steps)(dict(img_path=str(tmp_path / 'image.png')))
 
 
-STOCK_RUN = """
+PLAIN_RUN = """
 import pickle, sys, numpy as np, torch
 from mmengine.dataset import Compose
 from mmengine.registry import init_default_scope
@@ -254,7 +253,29 @@ def test_pipelines_without_gaze_match_a_process_without_the_plugin(tmp_path, mon
     file.write_bytes(pickle.dumps([*GEOMETRIC, colour]))
     save = "assert 'focus_plugin' not in sys.modules\n"
     save += "pickle.dump(result, open(sys.argv[1] + '.out', 'wb'))"
-    subprocess.run([sys.executable, '-c', STOCK_RUN + save, file], check=True)
+    subprocess.run([sys.executable, '-c', PLAIN_RUN + save, file], check=True)
     monkeypatch.setattr(sys, 'argv', ['', str(file)])
-    exec(STOCK_RUN, here := {})
+    exec(PLAIN_RUN, here := {})
     assert here['result'] == pickle.loads((tmp_path / 'pipelines.pkl.out').read_bytes())
+
+
+@pytest.mark.parametrize(
+    ('kind', 'keyword'), [(Compose, 'data'), (mmcv.transforms.Compose, 'results')]
+)
+def test_a_pipeline_without_gaze_only_calls_its_transforms(kind, keyword):
+    class Opaque:
+        def __getattr__(self, name):
+            raise AssertionError(f'{name} was looked up')
+
+        def __call__(self, results):
+            return [results]
+
+    class Cyclic(BaseTransform):
+        def transform(self, results):
+            return results or None
+
+    cyclic = Cyclic()
+    cyclic.transforms = [cyclic]
+    assert kind([cyclic, Opaque(), cyclic])(**{keyword: 'no dict'}) == ['no dict']
+    assert kind([cyclic, Opaque()])(**{keyword: {}}) is None
+    assert cyclic(results=(sample := dict(img=1))) is sample and sample == dict(img=1)
