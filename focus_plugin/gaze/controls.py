@@ -1,14 +1,16 @@
 """Stand-ins for gaze, which tell whether the gaze helped or only the centring."""
 
-from functools import cached_property
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from ..errors import FocusError
-from ..images import find_images, resize
+from ..files import PathLike
+from ..images import natural_key, resize
 from .maps import read_map
-from .template import draw_template
+from .template import render_template
 
 CONTROLS = ('centre', 'mean', 'shuffled')
 _MEAN_SIDE = 112
@@ -16,25 +18,26 @@ _MEAN_OF = 1000
 
 
 class Controls:
-    """Made from the training maps of a folder alone, so that no test image leaks in."""
+    """Made from the maps of the training images alone, so that no held-out image leaks in.
 
-    def __init__(self, root: Path) -> None:
-        self._folder = root / 'train' if (root / 'train').is_dir() else root
+    Args:
+        training_maps: The files of those maps, in any order. Absent ones are left out.
+    """
+
+    def __init__(self, training_maps: Iterable[PathLike]) -> None:
+        maps = [file for file in set(map(Path, training_maps)) if file.is_file()]
+        if len(maps) < 2:
+            raise FocusError(
+                f'This control needs maps of at least two training images, and found {len(maps)}. '
+                'Check `--gaze-root`.'
+            )
+        maps.sort(key=lambda file: [natural_key(part) for part in file.parts])
+        self._shuffled = [maps[index] for index in np.random.default_rng(0).permutation(len(maps))]
+        self._next = dict(zip(self._shuffled, self._shuffled[1:] + self._shuffled[:1], strict=True))
 
     @staticmethod
     def centre() -> np.ndarray:
-        return draw_template('centre')
-
-    @cached_property
-    def _shuffled(self) -> list[Path]:
-        maps = [self._folder / name for name in find_images(self._folder)]
-        if len(maps) < 2:
-            raise FocusError(f'This control needs at least two maps in {self._folder}.')
-        return [maps[index] for index in np.random.default_rng(0).permutation(len(maps))]
-
-    @cached_property
-    def _next(self) -> dict[Path, Path]:
-        return dict(zip(self._shuffled, self._shuffled[1:] + self._shuffled[:1], strict=True))
+        return render_template('centre')
 
     def mean(self) -> np.ndarray:
         """The mean of a fixed sample of up to 1000 maps."""
@@ -43,5 +46,7 @@ class Controls:
         return mean / (mean.max() or 1)
 
     def other_than(self, file: Path) -> Path:
-        """Another image's map, the same one in every epoch."""
-        return self._next.get(file, self._shuffled[0])
+        """The map of another training image, the same one in every epoch."""
+        if file in self._next:
+            return self._next[file]
+        return self._shuffled[xxh3_64_intdigest(ascii(file.name).encode()) % len(self._shuffled)]

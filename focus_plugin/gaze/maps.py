@@ -1,21 +1,45 @@
 """The map folder: one greyscale PNG for each image, at the image's relative path."""
 
+import os
+import re
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
-import cv2
 import numpy as np
-from PIL import ImageOps
 
 from ..errors import FocusError
 from ..files import PathLike
-from ..images import strip_image_suffix, write_png
-from ..images.raster import open_picture, picture_pixels
+from ..images import display_size, image_size, strip_image_suffix, write_png
+from ..images.raster import decode_raster
+from .map_encodings import map_values
 
-NO_GAZE_FIX = (
-    'Make maps with `focus gaze import`, `focus gaze predict` or `focus cam`. With no eye '
-    'tracker, run `focus gaze template knee --out FILE` and pass `--gaze-root FILE`.'
-)
+_KNEE = re.compile(r'knee|(?<![a-z])oai(?![a-z])', re.IGNORECASE)
+
+
+def no_maps_fix(images: PathLike = '') -> str:
+    """How to get maps for an image, or a folder of images, that has none."""
+    fix = (
+        'Make maps from gaze, boxes or outlines with `focus gaze import`, or from a classifier '
+        'with `focus cam`. A folder of lesion masks works as it is.'
+    )
+    if _KNEE.search(os.fspath(images)):
+        fix += ' For knees, run `focus gaze template knee --out FILE` and pass `--gaze-root FILE`.'
+    return fix
+
+
+NO_GAZE_FIX = no_maps_fix()
+
+
+def missing_map_fix(images_root: PathLike, gaze_root: PathLike) -> str:
+    """How to go on when only some images have a map."""
+    images, recorded = (shlex.quote(os.fspath(folder)) for folder in (images_root, gaze_root))
+    both = f'--images {images} --recorded {recorded}'
+    return (
+        f'Predict the missing maps with `focus gaze fit {both} --out predictor.pth && focus gaze '
+        f'predict predictor.pth {both} --out all_maps`, and pass `--gaze-root all_maps`. To leave '
+        'those images unguided, add `--cfg-options LoadGazeMap.allow_missing=True`.'
+    )
 
 
 def map_path(root: PathLike, image: str) -> Path:
@@ -44,26 +68,53 @@ def same_aspect(map_size: tuple[int, ...], image_size: tuple[int, ...]) -> bool:
     return abs(np.log(map_height * width / (map_width * height))) <= 0.01 + rounding
 
 
+def covers(map_size: tuple[int, ...], image: PathLike) -> bool:
+    """Whether a map has the shape of the image's file, as stored or as shown with square pixels."""
+    return any(same_aspect(map_size, size(image)) for size in (image_size, display_size))
+
+
+def aspect_problem(map_file: object, map_size: tuple, image: object, size: tuple) -> str:
+    return (
+        f'The map {map_file} is {map_size[1]} x {map_size[0]}, which is not the aspect ratio of '
+        f'{image} ({size[1]} x {size[0]}). A map must cover its whole image, and nothing else.'
+    )
+
+
 def _peak_at_one(heat: np.ndarray) -> np.ndarray:
-    heat = np.maximum(heat, 0, dtype=np.float32)
+    heat = heat.astype(np.float32) if heat.dtype.kind in 'ub' else np.maximum(heat, 0, dtype='f4')
     peak = heat.max()
     return np.divide(heat, peak, out=heat) if peak > 0 else heat
 
 
-def read_map(path: PathLike) -> np.ndarray:
-    """Float32 with the peak at 1, or all zero. In a painted map, transparent is zero."""
-    with open_picture(path) as image:
-        heat = picture_pixels(image, path)
-        if heat.ndim == 3:
-            heat = cv2.cvtColor(heat, cv2.COLOR_BGR2GRAY)
-        if image.has_transparency_data:
-            alpha = np.asarray(ImageOps.exif_transpose(image).convert('RGBA'))[..., 3]
-            heat = np.multiply(heat, alpha, dtype=np.float32)
-            if not heat.any() and not alpha.all():  # black paint on a clear layer
-                heat = alpha
-    if heat.dtype.kind == 'f' and not np.isfinite(heat).all():
-        raise FocusError(f'{path} holds NaN or infinite values. Make the map again.')
+def read_map(
+    path: PathLike, image: PathLike | None = None, loaded_size: tuple[int, ...] | None = None
+) -> np.ndarray:
+    """A map, a heat map in colour or a mask, as float32 with its peak at 1, or all zero.
+
+    Args:
+        path: The map's file.
+        image: The file of the image whose shape the map must have.
+        loaded_size: That image's size, if it is in memory. This saves reading its header.
+    """
+    heat = map_values(decode_raster(path), path)
+    fits = loaded_size is not None and same_aspect(heat.shape, loaded_size)
+    if image is not None and not fits and not covers(heat.shape, image):
+        raise FocusError(aspect_problem(path, heat.shape, image, display_size(image)))
     return _peak_at_one(heat)
+
+
+def require_guidance(map_files: Iterable[PathLike]) -> None:
+    """Refuse maps that are all empty, with which a guided run would be unguided unnoticed."""
+    empty = []
+    for file in filter(os.path.isfile, dict.fromkeys(map_files)):
+        if read_map(file).any():
+            return
+        empty.append(os.path.abspath(file))
+    if empty:
+        raise FocusError(
+            f'Every map at {os.path.commonpath(empty)} is empty, so nothing would be guided. '
+            'A map is white where the lesion is. Make the maps again.'
+        )
 
 
 def write_map(path: PathLike, heat: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""Drawn maps, for starting without an eye tracker."""
+"""Templates: maps made from a formula, for starting without an eye tracker."""
 
 from collections.abc import Callable
 
@@ -27,7 +27,7 @@ TEMPLATES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 }
 
 
-def draw_template(name: str, size: int | tuple[int, int] = 224) -> np.ndarray:
+def render_template(name: str, size: int | tuple[int, int] = 224) -> np.ndarray:
     """A float32 map with its peak at 1. `size` is a side, or height and width."""
     if name not in TEMPLATES:
         raise FocusError(f'There is no template {name!r}. Choose from {", ".join(TEMPLATES)}.')
@@ -35,3 +35,6 @@ def draw_template(name: str, size: int | tuple[int, int] = 224) -> np.ndarray:
     y, x = np.ogrid[:height, :width]
     heat = TEMPLATES[name]((x + 0.5) / width, (y + 0.5) / height)
     return (heat / heat.max()).astype(np.float32)
+
+
+draw_template = render_template

@@ -7,17 +7,19 @@ none of their text is passed on.
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pydicom
-from pydicom.multival import MultiValue
-from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi
+from pydicom.pixels import apply_color_lut, pixel_array
 
 from ..errors import FocusError
 from ..files import PathLike
-from .intensities import check_size, stretch, to_levels, volume_error
+from .dicom_grey import grey_intensities
+from .dicom_header import square_pixel_size
+from .dicom_jpeg import plugin_for
+from .dicom_legacy import legacy_intensities
+from .intensities import LEGACY_SCALING, check_size, stretch, volume_error
 
 
 @contextmanager
@@ -53,81 +55,61 @@ def dicom_size(path: PathLike) -> tuple[int, int]:
         return int(dicom.Rows), int(dicom.Columns)
 
 
-def _first(value: Any) -> float:
-    return float(value[0] if isinstance(value, MultiValue) else value)
-
-
-def _frame_settings(dicom: pydicom.Dataset, sequence: str) -> pydicom.Dataset:
-    """Enhanced files keep their rescale and window in functional groups."""
-    for groups in ('PerFrameFunctionalGroupsSequence', 'SharedFunctionalGroupsSequence'):
-        if dicom.get(groups) and dicom.get(groups)[0].get(sequence):
-            return dicom.get(groups)[0].get(sequence)[0]
-    return dicom
-
-
-def _rescale(stored: np.ndarray, dicom: pydicom.Dataset) -> np.ndarray:
-    if dicom.get('ModalityLUTSequence'):
-        return apply_modality_lut(stored, dicom)
-    settings = _frame_settings(dicom, 'PixelValueTransformationSequence')
-    slope = _first(settings.get('RescaleSlope') or 1)
-    intercept = _first(settings.get('RescaleIntercept') or 0)
-    if (slope, intercept) == (1, 0):
-        return stored
-    return stored.astype(np.float32) * slope + intercept
-
-
-def _window(values: np.ndarray, settings: pydicom.Dataset) -> np.ndarray | None:
-    if settings.get('VOILUTSequence'):
-        bits = settings.VOILUTSequence[0].LUTDescriptor[2]
-        return to_levels(apply_voi(values.astype(np.int32), settings), 0, 2**bits - 1)
-    if settings.get('WindowCenter') is None or settings.get('WindowWidth') is None:
-        return None
-    centre, width = _first(settings.WindowCenter), _first(settings.WindowWidth)
-    if width <= 0:
-        return None
-    function = settings.get('VOILUTFunction')
-    if function == 'SIGMOID':
-        return (255 / (1 + np.exp(-4 * (values - centre) / width))).astype(np.float32)
-    if function != 'LINEAR_EXACT':  # PS3.3 C.11.2.1.2.1
-        centre, width = centre - 0.5, max(width - 1, 1e-3)
-    return to_levels(values, centre - width / 2, centre + width / 2)
-
-
-def _grey(stored: np.ndarray, dicom: pydicom.Dataset, path: PathLike) -> np.ndarray:
-    values = _rescale(stored, dicom)
-    levels = _window(values, _frame_settings(dicom, 'FrameVOILUTSequence'))
-    if levels is None and values.dtype == np.uint8:
-        levels = values
-    elif levels is None:
-        padding = dicom.get('PixelPaddingValue')
-        shown = values[stored != padding] if isinstance(padding, int) else values[:0]
-        levels = (
-            to_levels(values, shown.min(), shown.max()) if shown.size else stretch(values, path)
-        )
-    # MONOCHROME1 and INVERSE state the same fact, so together they invert once.
-    inverted = (
-        dicom.PhotometricInterpretation == 'MONOCHROME1'
-        or dicom.get('PresentationLUTShape') == 'INVERSE'
-    )
-    return 255 - levels if inverted else levels
-
-
-def read_dicom(path: PathLike) -> np.ndarray:
-    """Grey or BGR: uint8, or float32 0-255."""
+def dicom_display_size(path: PathLike) -> tuple[int, int]:
     with _open(path) as dicom:
-        if 'TransferSyntaxUID' not in dicom.file_meta:  # a file with no preamble
-            implicit = dicom.original_encoding[0]
-            dicom.file_meta.TransferSyntaxUID = (
-                pydicom.uid.ImplicitVRLittleEndian
-                if implicit
-                else pydicom.uid.ExplicitVRLittleEndian
-            )
-        pixels = dicom.pixel_array
-        if pixels.ndim != (2 if dicom.SamplesPerPixel == 1 else 3):
-            raise volume_error(path)
+        return square_pixel_size(dicom)
+
+
+def dicom_is_grey(path: PathLike) -> bool:
+    """Whether the header rules out colour."""
+    with _open(path) as dicom:
+        return dicom.PhotometricInterpretation.startswith('MONOCHROME')
+
+
+def _stored_pixels(dicom: pydicom.Dataset, path: PathLike, legacy: bool = False) -> np.ndarray:
+    if 'TransferSyntaxUID' not in dicom.file_meta:  # a file with no preamble
+        implicit = dicom.original_encoding[0]
+        dicom.file_meta.TransferSyntaxUID = (
+            pydicom.uid.ImplicitVRLittleEndian if implicit else pydicom.uid.ExplicitVRLittleEndian
+        )
+    syntax = dicom.file_meta.TransferSyntaxUID
+    plugin = plugin_for(syntax)
+    # Old files may keep their bits at the top of each word, and pydicom assumes the bottom.
+    below = (dicom.get('HighBit') or 0) + 1 - (dicom.get('BitsStored') or 1)
+    if legacy:  # lossy JPEG decoders round differently, so pydicom's own choice comes first
+        pixels = pixel_array(dicom)
+    elif below > 0 and not syntax.is_compressed:
+        words = pixel_array(dicom, correct_unused_bits=False)
+        above = max(dicom.BitsAllocated - 1 - dicom.HighBit, 0)
+        pixels = words << above >> (dicom.BitsAllocated - dicom.BitsStored)
+        if (words & (2**below - 1)).any() and words.max() < 2**dicom.BitsStored:
+            pixels = words  # they are at the bottom after all
+    else:
+        pixels = pixel_array(dicom, decoding_plugin=plugin)
+    if pixels.ndim != (2 if dicom.SamplesPerPixel == 1 else 3):
+        raise volume_error(path)
+    return pixels.astype(pixels.dtype.newbyteorder('='), copy=False)
+
+
+def decode_dicom(path: PathLike) -> np.ndarray:
+    """The pixels as stored."""
+    with _open(path) as dicom:
+        return _stored_pixels(dicom, path)
+
+
+def read_dicom(path: PathLike, scaling: str) -> tuple[np.ndarray, tuple[int, int]]:
+    """Grey or BGR pixels (uint8, or float32 0-255), and the size at which to show them."""
+    legacy = scaling == LEGACY_SCALING
+    with _open(path) as dicom:
+        pixels = _stored_pixels(dicom, path, legacy)
+        size = pixels.shape[:2] if legacy else square_pixel_size(dicom)
+        check_size(path, *size)
         if dicom.PhotometricInterpretation == 'PALETTE COLOR':
             pixels = apply_color_lut(pixels, dicom)
-        if pixels.ndim == 2:
-            return _grey(pixels, dicom, path)
-        pixels = np.ascontiguousarray(pixels[..., 2::-1])
-        return pixels if pixels.dtype == np.uint8 else stretch(pixels, path)
+        if pixels.ndim == 3:
+            pixels = np.ascontiguousarray(pixels[..., 2::-1])
+            return pixels if pixels.dtype == np.uint8 else stretch(pixels, path, scaling), size
+        if legacy:
+            with suppress(Exception):  # no model has seen a file that it cannot read
+                return legacy_intensities(pixels, dicom, path), size
+        return grey_intensities(pixels, dicom, path), size

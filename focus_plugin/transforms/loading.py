@@ -1,56 +1,78 @@
 """Loading an image and its gaze map."""
 
 import os
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from mmpretrain.registry import TRANSFORMS
 
 from ..errors import FocusError
 from ..gaze.controls import CONTROLS, Controls
-from ..gaze.maps import NO_GAZE_FIX, map_path, read_map, same_aspect
-from ..images import read_image, resize
+from ..gaze.maps import (
+    aspect_problem,
+    covers,
+    map_path,
+    missing_map_fix,
+    no_maps_fix,
+    read_map,
+    require_guidance,
+)
+from ..images import DEFAULT_SCALING, cache, display_size, find_images, read_image, resize
+from ..images.checks import Problem
+from ..images.intensities import SCALINGS
 from ..ops.placement import require
 from .alignment import set_gaze
-from .base import Step
+from .base import Transform
+
+_MAP_CACHE_VERSION = 1  # raise it when `read_map` reads a file differently
+_CACHED_PEAK = np.float32(2**16 - 1)
 
 
 @TRANSFORMS.register_module()
-class LoadMedicalImage(Step):
-    """Load a PNG, JPEG, TIFF, BMP or DICOM file. Stands in for `LoadImageFromFile`.
+class LoadMedicalImage(Transform):
+    """Load a PNG, JPEG, TIFF, BMP or DICOM file. Use it in place of `LoadImageFromFile`.
 
-    Required keys: img_path. Added keys: img, img_shape, ori_shape.
+    Required keys: img_path. Added keys: img, img_shape, ori_shape, max_side.
 
     Args:
         channels: 3 for BGR, 1 for grey.
-        to_float32: Give 0-255 floats that keep every grey level, instead of uint8.
-        max_side: Shrink an original with a longer side to this, once, into a cache.
+        to_float32: Give 0-255 floats that keep every intensity of the file, instead of uint8.
+        max_side: Shrink an original with a longer side to this, once, into the cache on disk.
+            `LoadGazeMap` then caches the maps too. With None, nothing is cached.
+        scaling: How stored values become 0-255. 'robust' leaves hot pixels and burnt-in markers
+            out of the range, and shows DICOM files as a viewer does. 'legacy' is for checkpoints
+            that were trained before this argument existed, which select it themselves.
+
+    Example:
+        >>> pipeline = [dict(type='LoadMedicalImage', channels=1, max_side=448)]
     """
 
     def __init__(
-        self, channels: int = 3, to_float32: bool = False, max_side: int | None = None
+        self,
+        channels: int = 3,
+        to_float32: bool = False,
+        max_side: int | None = None,
+        scaling: str = DEFAULT_SCALING,
     ) -> None:
         require(channels in (1, 3), f'LoadMedicalImage gives 1 or 3 `channels`, not {channels}.')
         require(max_side is None or max_side > 0, '`max_side` is a length in pixels, or None.')
-        self.channels, self.to_float32, self.max_side = channels, to_float32, max_side
+        require(scaling in SCALINGS, f'`scaling` is one of {SCALINGS}, not {scaling!r}.')
+        self.channels, self.to_float32 = channels, to_float32
+        self.max_side, self.scaling = max_side, scaling
 
     def transform(self, results: dict) -> dict:
-        image = read_image(results['img_path'], self.channels, self.to_float32, self.max_side)
-        results['img'] = image
+        path = results['img_path']
+        image = read_image(path, self.channels, self.to_float32, self.max_side, self.scaling)
+        results['img'], results['max_side'] = image, self.max_side
         results['img_shape'] = results['ori_shape'] = image.shape[:2]
         return results
 
 
-def aspect_problem(map_file: object, map_size: tuple, image: object, size: tuple) -> str:
-    return (
-        f'The map {map_file} is {map_size[1]} x {map_size[0]}, which is not the aspect ratio of '
-        f'{image} ({size[1]} x {size[0]}). A map must cover its whole image, and nothing else.'
-    )
-
-
 @TRANSFORMS.register_module()
-class LoadGazeMap(Step):
+class LoadGazeMap(Transform):
     """Load the image's map, at the image's size. It goes right after the image loader.
 
     Required keys: img, img_path. Added keys: gaze_map (float32, 0-1).
@@ -59,31 +81,52 @@ class LoadGazeMap(Step):
         gaze_root: A map folder, or one map for every image.
         img_root: The folder that the map folder mirrors. `MedicalImageDataset` supplies it.
         control: Replace the gaze, to test whether it matters: 'centre' (a centred blob), 'mean'
-            (the folder's mean map) or 'shuffled' (another image's map).
+            (the mean of the training maps) or 'shuffled' (another training image's map).
+        allow_missing: Give an image that has no map an all-zero one, which means no guidance,
+            also under a control. By default such an image is an error.
+
+    Example:
+        >>> pipeline = [
+        ...     dict(type='LoadMedicalImage'),
+        ...     dict(type='LoadGazeMap', gaze_root='data/maps', allow_missing=True),
+        ... ]
     """
 
     keeps_gaze_aligned = True
     loads_gaze = True
 
     def __init__(
-        self, gaze_root: str | None, img_root: str | None = None, control: str | None = None
+        self,
+        gaze_root: str | None,
+        img_root: str | None = None,
+        control: str | None = None,
+        allow_missing: bool = False,
     ) -> None:
         require(control in (None, *CONTROLS), f'`control` is one of {CONTROLS}, not {control!r}.')
         self.gaze_root = Path(gaze_root).expanduser() if gaze_root else None
         self.img_root = img_root and os.path.expanduser(img_root)
-        self.control = control
+        self.control, self.allow_missing = control, allow_missing
+        self.training_samples: list[dict] | None = None  # see `set_training_samples`
         self._sized: np.ndarray | None = None
 
     @cached_property
     def root(self) -> Path:
         if self.gaze_root is None or not self.gaze_root.exists():
             where = f'at {self.gaze_root}' if self.gaze_root else 'named'
-            raise FocusError(f'There are no gaze maps {where}. {NO_GAZE_FIX}')
+            raise _NoMaps(f'There are no gaze maps {where}.')
         return self.gaze_root
 
     @cached_property
     def _controls(self) -> Controls:
-        return Controls(self.root)
+        if self.training_samples is not None:
+            return Controls(map(self.map_file, self.training_samples))
+        for folder in (self.root / 'train', self.root):
+            if folder.name == 'train' and folder.is_dir():
+                return Controls(folder / name for name in find_images(folder))
+        raise FocusError(
+            f'The {self.control!r} control may use training maps only, and cannot tell which of '
+            f"{self.root} those are. Use MedicalImageDataset, or `runner_type = 'FocusRunner'`."
+        )
 
     @cached_property
     def shared_map(self) -> np.ndarray | None:
@@ -94,44 +137,143 @@ class LoadGazeMap(Step):
             return read_map(self.root)
         return self._controls.mean() if self.control == 'mean' else None
 
-    def map_file(self, sample: dict) -> Path:
-        """The sample's own map in the folder, which may mirror the data root or one split."""
+    @cached_property
+    def _may_lack_maps(self) -> bool:
+        return self.allow_missing and self.gaze_root is not None and self.gaze_root.is_dir()
+
+    def _mirrored(self, sample: dict) -> tuple[str, str]:
+        """The folder that the maps mirror (the data root or one split), and the path within it."""
         img_root = self.img_root or sample.get('img_root')
         if not img_root:
             raise FocusError(
                 f'LoadGazeMap needs `img_root`: the folder of images that {self.root} mirrors.'
             )
-        relative = Path(os.path.relpath(sample['img_path'], img_root))
-        if relative.parts[0] == os.pardir:
+        first, *rest = os.path.relpath(sample['img_path'], img_root).split(os.sep)
+        if first == os.pardir:
             raise FocusError(
                 f'{sample["img_path"]} is not under `img_root` ({img_root}). Set it to the folder '
                 f'that {self.root} mirrors.'
             )
-        split, *rest = relative.parts
-        if split == sample.get('split_folder') and not (self.root / split).is_dir():
-            relative = Path(*rest)
-        return map_path(self.root, relative.as_posix())
+        if first == sample.get('split_folder') and not (self.root / first).is_dir():
+            return os.path.join(img_root, first), '/'.join(rest)
+        return img_root, '/'.join([first, *rest])
+
+    def map_file(self, sample: dict) -> Path:
+        """Where the sample's own map is, or would be."""
+        return map_path(self.root, self._mirrored(sample)[1])
+
+    def _missing(self, sample: dict) -> str:
+        fix = missing_map_fix(self._mirrored(sample)[0], self.root)
+        return f'{sample["img_path"]} has no map at {self.map_file(sample)}. {fix}'
 
     def _own_map(self, results: dict) -> np.ndarray:
-        file = self.map_file(results)
+        file, image, size = self.map_file(results), results['img_path'], results['img'].shape[:2]
         if not file.is_file():
-            raise FocusError(f'{results["img_path"]} has no map at {file}. {NO_GAZE_FIX}')
+            raise FocusError(self._missing(results))
         if self.control == 'shuffled':
-            return read_map(self._controls.other_than(file))
-        gaze, size = read_map(file), results['img'].shape[:2]
-        if not same_aspect(gaze.shape, size):
-            raise FocusError(aspect_problem(file, gaze.shape, results['img_path'], size))
-        return gaze
+            file, image = self._controls.other_than(file), None
+        if not results.get('max_side'):
+            return read_map(file, image, size)
+
+        def shrunk() -> np.ndarray:
+            gaze = resize(read_map(file, image, size), *size)
+            return np.rint(gaze * _CACHED_PEAK).astype(np.uint16)
+
+        key = ('map', _MAP_CACHE_VERSION, cache.file_key(file), size, image is None)
+        return cache.cached(key, shrunk) / _CACHED_PEAK
+
+    def _map_for(self, results: dict) -> np.ndarray:
+        size = results['img'].shape[:2]
+        if self._may_lack_maps and not self.map_file(results).is_file():
+            return np.zeros(size, np.float32)
+        if self.shared_map is None:
+            return self._own_map(results)
+        if self._sized is None or self._sized.shape != size:
+            self._sized = resize(self.shared_map, *size)
+        self._sized.flags.writeable = False  # samples share it, and transforms may remember it
+        return self._sized
 
     def transform(self, results: dict) -> dict:
-        image = results.get('img')
-        if not isinstance(image, np.ndarray):
+        if not isinstance(results.get('img'), np.ndarray):
             raise FocusError('LoadGazeMap needs `img`. Put it right after the image loader.')
-        if self.shared_map is None:
-            set_gaze(results, self._own_map(results))
-            return results
-        if self._sized is None or self._sized.shape != image.shape[:2]:
-            self._sized = resize(self.shared_map, *image.shape[:2])
-        self._sized.flags.writeable = False  # samples share it, and steps may remember it
-        set_gaze(results, self._sized)
+        try:
+            set_gaze(results, self._map_for(results))
+        except _NoMaps as error:
+            raise FocusError(f'{error} {no_maps_fix(results.get("img_path", ""))}') from None
         return results
+
+    def problem(self, sample: dict) -> Problem | None:
+        """What is wrong with one sample's own map. `folder_problems` reports all else."""
+        try:
+            if self.control == 'centre' or self.root.is_file():
+                return None
+            file = self.map_file(sample)
+        except FocusError:
+            return None
+        if not file.is_file():
+            needed = not self.allow_missing and self.control != 'mean'
+            return (self._missing(sample), 'no map') if needed else None
+        try:
+            size, image = read_map(file).shape, sample['img_path']
+            if not covers(size, image):
+                return aspect_problem(file, size, image, display_size(image)), 'aspect'
+        except FocusError as error:
+            return str(error), 'unreadable map'
+        return None
+
+    def folder_problems(self, samples: Sequence[dict], training: bool = True) -> list[Problem]:
+        """What is wrong with the maps of a data set as a whole."""
+        if self.control == 'centre' or not samples:
+            return []
+        try:
+            if self.root.is_file():
+                require_guidance([self.root])
+                return self._template_problems(samples)
+            files = [self.map_file(sample) for sample in samples]
+            if training and not any(file.is_file() for file in files):
+                raise _NoMaps(f'{self.root} has no map of any training image, such as {files[0]}.')
+            if training:
+                require_guidance(files)
+            if self.control:
+                self._controls.other_than(files[0])
+        except _NoMaps as error:
+            return [(f'{error} {no_maps_fix(samples[0]["img_path"])}', 'no map')]
+        except FocusError as error:
+            return [(str(error), 'unreadable map')]
+        owners: dict[Path, str] = {}
+        return [
+            (f'{owner} and {sample["img_path"]} share the map {file}. Rename one.', 'shared map')
+            for file, sample in zip(files, samples, strict=True)
+            if (owner := owners.setdefault(file, sample['img_path'])) != sample['img_path']
+        ]
+
+    def _template_problems(self, samples: Sequence[dict]) -> list[Problem]:
+        """One map stretches over images of mixed shapes, but must be made for some of them."""
+        shape = read_map(self.root).shape
+        images = [sample['img_path'] for sample in samples[:: len(samples) // 50 + 1]]
+        if self.control or any(covers(shape, image) for image in images):
+            return []
+        height, width = size = display_size(images[0])
+        message = aspect_problem(self.root, shape, images[0], size)
+        return [(f'{message} For a template, add `--size {width}x{height}`.', 'aspect')]
+
+
+class _NoMaps(FocusError):
+    """Lacks its fix, which depends on the images."""
+
+
+def set_training_samples(
+    pipeline: Any, samples: Iterable[dict] | Callable[[], Iterable[dict]]
+) -> None:
+    """Tell each `LoadGazeMap` in a built pipeline which images' maps its control may use.
+
+    Args:
+        pipeline: A transform, a container of transforms or a list.
+        samples: The training split's samples, or a function that is called if they are needed.
+    """
+    if not isinstance(pipeline, LoadGazeMap):
+        inner = pipeline if isinstance(pipeline, list) else getattr(pipeline, 'transforms', None)
+        for child in inner if isinstance(inner, list) else filter(None, [inner]):
+            set_training_samples(child, samples)
+    elif pipeline.control in ('mean', 'shuffled') and pipeline.training_samples is None:
+        pipeline.training_samples = list(samples() if callable(samples) else samples)

@@ -146,8 +146,8 @@ def test_pydicoms_own_files_load_or_are_refused():
 
 def test_large_originals_are_decoded_once_until_they_change(tmp_path, monkeypatch):
     monkeypatch.setenv('FOCUS_CACHE_DIR', str(tmp_path / 'cache'))
-    decoded, decode = [], reading.read_picture
-    monkeypatch.setattr(reading, 'read_picture', lambda p: decoded.append(p) or decode(p))
+    decoded, decode = [], reading.read_raster
+    monkeypatch.setattr(reading, 'read_raster', lambda *a: decoded.append(a) or decode(*a))
     Image.fromarray(RAMP).save(path := tmp_path / 'a.bmp')
     with ThreadPoolExecutor(4) as pool:
         first, *others = pool.map(lambda _: grey(path, max_side=16), range(8))
@@ -159,6 +159,6 @@ def test_large_originals_are_decoded_once_until_they_change(tmp_path, monkeypatc
     Image.fromarray(255 - RAMP).save(path)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))  # the same size and date
     assert np.abs(grey(path, max_side=16) - (255.0 - first)).max() <= 1
-    (entry,) = tmp_path.glob('cache/*/*/*')
-    entry.write_bytes(entry.read_bytes()[:150])
+    for entry in tmp_path.glob('cache/*/*/*'):
+        entry.write_bytes(entry.read_bytes()[:150])
     assert grey(path, max_side=16).shape == (12, 16)

@@ -36,7 +36,7 @@ def test_controls(knees):
 def test_a_map_of_another_shape_or_none_is_refused(tmp_path):
     step = TRANSFORMS.build(dict(type='LoadGazeMap', gaze_root=tmp_path, img_root='scans'))
     sample = dict(img=np.zeros((40, 80, 3), np.uint8), img_path='scans/1.2.840.7')
-    with pytest.raises(FocusError, match=r'1\.2\.840\.7\.png.*focus gaze template'):
+    with pytest.raises(FocusError, match=r'1\.2\.840\.7\.png.*focus gaze fit'):
         step(dict(sample))
     write_map(tmp_path / '1.2.840.7.png', np.ones((80, 40)))
     with pytest.raises(FocusError, match='aspect ratio'):
