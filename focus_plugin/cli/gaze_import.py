@@ -6,15 +6,25 @@ from pathlib import Path
 
 from ..errors import FocusError, format_list
 from ..gaze.trackers import options as known
-from .arguments import Commands, add_command, numbers
+from .arguments import Commands, add_command, numbers, overwrite_argument
 
 
 def add_commands(commands: Commands) -> None:
     add_command(
-        commands, 'import', 'turn eye-tracker exports into a map folder', _import_arguments, _import
+        commands,
+        'import',
+        'turn eye-tracker exports, boxes or polygons into a map folder',
+        _import_arguments,
+        _import,
+        example='focus gaze import anna.tsv ben.tsv --images data/oct --out data/oct_gaze',
     )
     add_command(
-        commands, 'template', 'draw one map for every image', _template_arguments, _template
+        commands,
+        'template',
+        'make one map for every image',
+        _template_arguments,
+        _template,
+        example='focus gaze template centre --out data/centre.png',
     )
 
 
@@ -49,6 +59,7 @@ def _import_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         '--replace', action='store_true', help="discard an earlier import's other maps"
     )
+    overwrite_argument(parser.add_argument)
 
     add = parser.add_argument_group('reading the files').add_argument
     add(
@@ -171,16 +182,35 @@ def _template_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         '--size', type=_sides, default=(224, 224), help='its side (224), or WIDTHxHEIGHT'
     )
+    overwrite_argument(parser.add_argument)
 
 
 def _template(args: argparse.Namespace) -> None:
     from ..gaze.maps import write_map
     from ..gaze.template import draw_template
+    from ..outputs import claim_file
 
     if not args.out.lower().endswith('.png'):
         raise FocusError(f'{args.out} is not the name of a PNG file. End --out with .png.')
     if not all(16 <= side <= known.MAX_MAP_SIZE for side in args.size):
         raise FocusError(f'Each side of --size goes from 16 to {known.MAX_MAP_SIZE}.')
     width, height = map(round, args.size)
-    write_map(args.out, draw_template(args.name, (height, width)))
-    print(f'Wrote {args.out}. It is a drawn template, not recorded gaze. Pass it as --gaze-root.')
+    heat = draw_template(args.name, (height, width))
+    overwrite = args.overwrite or _is_unedited_template(args.out)
+    with claim_file(args.out, 'gaze template', overwrite=overwrite) as temporary:
+        write_map(temporary, heat)
+    print(f'Wrote {args.out}. It is a template, not recorded gaze. Pass it as --gaze-root.')
+
+
+def _is_unedited_template(path: str) -> bool:
+    """Tell by its pixels, because a template from version 0.1 has no record beside it."""
+    from ..gaze.maps import read_map
+    from ..gaze.template import TEMPLATES, draw_template
+
+    try:
+        heat = read_map(path)
+    except (FocusError, OSError):
+        return False
+    height, width = heat.shape
+    differences = (abs(heat - draw_template(name, (height, width))).max() for name in TEMPLATES)
+    return min(differences) < 1 / 255

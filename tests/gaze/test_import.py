@@ -156,7 +156,6 @@ def test_a_failed_import_leaves_the_folder_as_it_was(folder, monkeypatch, failur
 
 def test_an_import_replaces_only_an_import(folder):
     run(CLEAN)
-    os.rename('maps', '.maps.replaced')  # as a kill between the two renames leaves it
     with pytest.raises(FocusError, match=r'1/é.png.*--replace'):
         run('image,x,y\na,9,9\n')
     run('image,x,y\na,9,9\n', replace=True)
@@ -166,6 +165,32 @@ def test_an_import_replaces_only_an_import(folder):
         run(CLEAN, replace=True)
     with pytest.raises(FocusError, match='overlaps the image folder'):
         run(CLEAN, 'images/maps')
+
+
+def test_a_corrected_map_is_replaced_only_when_told(folder):
+    run(CLEAN)
+    imported = contents(folder / 'maps', '*.png')
+    write_png('maps/0/a.png', np.full((100, 160), 9, np.uint8))
+    corrected = contents(folder / 'maps')
+    command = ['gaze', 'import', 'gaze.csv', '--images', 'images', '--out', 'maps', '--replace']
+    assert main(command) == 1
+    assert contents(folder / 'maps') == corrected
+    assert main([*command, '--overwrite']) == 0
+    assert contents(folder / 'maps', '*.png') == imported
+
+
+def test_outputs_of_format_1_are_updated_but_not_those_of_other_commands(format1, capsys):
+    def gaze(command):
+        return main(['gaze', *command.split()])
+
+    before = contents(format1 / 'recorded', '*.png')
+    assert gaze('import export.csv --images images --out recorded --sigma 0.2') == 0
+    after = contents(format1 / 'recorded', '*.png')
+    assert after.keys() == before.keys() and after != before
+    assert gaze('template centre --out template.png') == 0
+    assert gaze('import export.csv --images images --out predicted') == 1
+    assert gaze('template centre --out preview.png') == 1
+    assert capsys.readouterr().err.count('--overwrite') == 2
 
 
 @pytest.mark.parametrize(
@@ -248,3 +273,15 @@ def test_template(capsys):
     np.testing.assert_allclose(read_map('joint.png'), draw_template('knee', 64), atol=1 / 255)
     assert main(['gaze', 'template', 'elbow', '--out', 'joint.png']) == 1
     assert 'Choose from knee' in capsys.readouterr().err
+
+
+def test_a_painted_template_is_replaced_only_when_told(folder):
+    command = ['gaze', 'template', 'centre', '--out', 'mine.png']
+    assert main([*command, '--size', '32']) == main(command) == 0
+    painted = np.rint(draw_template('centre') * 255).astype(np.uint8)
+    painted[5, 5] = 40
+    write_png('mine.png', painted)
+    assert main(command) == 1
+    assert read_map('mine.png')[5, 5] > 0
+    assert main([*command, '--overwrite']) == 0
+    assert read_map('mine.png')[5, 5] == 0

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from ...errors import FocusError, format_list
 from ...files import PathLike
-from ..destination import check_nothing_lost, earlier_maps, replacing
+from ...outputs import claim_folder
 from ..heat import fitted_shape, render_heat
 from ..manifest import check_apart, write_fixations, write_manifest
 from ..maps import map_paths, write_map
@@ -48,20 +49,30 @@ def import_gaze(
     """
     options = options or ImportOptions()
     check_apart(out, images)
-    earlier = earlier_maps(out)
-    with replacing(out) as draft:
+    with (
+        claim_folder(out, 'gaze import', overwrite=options.overwrite) as output,
+        output.replacing() as draft,
+    ):
         recording = read_recording(files, images, options)
         rows_of = recording.points.groupby('image', observed=True).indices
         seen = [image for image in recording.images if image in rows_of]
         names = [path.relative_to(draft).as_posix() for path in map_paths(draft, seen)]
         if not options.replace:
-            check_nothing_lost(out, earlier, names)
+            _check_nothing_lost(out, output.earlier, names)
         result = ImportResult(recording, options, {}, Agreement())
         _draw_maps(result, {i: (n, rows_of[i]) for i, n in zip(seen, names, strict=True)}, draft)
         write_manifest(draft, 'recorded', names)
         if report:
             report(result, draft)
     return result
+
+
+def _check_nothing_lost(out: PathLike, earlier: set[str], new: list[str]) -> None:
+    if lost := sorted(name for name in earlier - set(new) if name.endswith('.png')):
+        raise FocusError(
+            f'{out} has maps that these exports would not make again ({format_list(lost, 3)}). '
+            'Name all the exports in one call, or give --replace to discard those maps.'
+        )
 
 
 def _draw_maps(

@@ -55,6 +55,7 @@ class ImportOptions:
     weight: str = 'reader'
     map_size: int = 512
     replace: bool = False
+    overwrite: bool = False
 
     def __post_init__(self) -> None:
         self._check_choices()
