@@ -232,7 +232,7 @@ def _call_transform(self: BaseTransform, results: Any) -> Any:
     return self.transform(results)
 
 
-def _leaves(transform: Any, parents: tuple = ()) -> Iterator[Any]:
+def leaves(transform: Any, parents: tuple = ()) -> Iterator[Any]:
     """The transforms inside any containers, in order. No code of a user's class is run."""
     if isinstance(transform, (list, tuple)):
         children = transform
@@ -243,7 +243,7 @@ def _leaves(transform: Any, parents: tuple = ()) -> Iterator[Any]:
         return
     for child in children:
         if id(child) not in parents:
-            yield from _leaves(child, (*parents, id(transform)))
+            yield from leaves(child, (*parents, id(transform)))
 
 
 def _moves(transform: Any) -> bool:
@@ -254,9 +254,9 @@ def _moves(transform: Any) -> bool:
 
 def _check_order(compose: Any) -> None:
     """A map covers the image as it is in its file, so nothing may move it before the map loads."""
-    leaves = list(_leaves(compose))
-    loaders = [i for i, leaf in enumerate(leaves) if getattr(type(leaf), 'loads_gaze', False)]
-    for leaf in leaves[: loaders[0]] if loaders else ():
+    transforms = list(leaves(compose))
+    loaders = [i for i, leaf in enumerate(transforms) if getattr(type(leaf), 'loads_gaze', False)]
+    for leaf in transforms[: loaders[0]] if loaders else ():
         identity, name = _describe(leaf)
         loads = name.startswith('Load') or (leaf is compose.transforms[0] and not _moves(leaf))
         if not loads and identity not in PHOTOMETRIC:
