@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from focus_plugin.evaluation.bootstrap import interval, patient_weights, weighted_scores
+from focus_plugin.evaluation.bootstrap import interval, patient_weights
+from focus_plugin.evaluation.grading import weighted_scores
 
 Runs = dict[str, dict[str, np.ndarray]]  # by seed
 

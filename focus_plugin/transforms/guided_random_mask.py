@@ -9,14 +9,15 @@ from mmpretrain.registry import TRANSFORMS
 from ..errors import FocusError
 from ..ops.guided_boxes import check_settings, random_masks, salient_regions
 from .alignment import aligned_gaze, register_photometric
-from .base import Step
+from .base import GuidedTransform
+from .conversion import AnyImage, to_plane
 
 NAME = 'GuidedRandomMask'
 
 
 @TRANSFORMS.register_module()
 @register_photometric
-class GuidedRandomMask(Step):
+class GuidedRandomMask(GuidedTransform):
     """Hide a random rectangle centred in the box around the lesions (Hu et al. 2022).
 
     Required keys: img, and the key named by `guide_key`.
@@ -26,13 +27,19 @@ class GuidedRandomMask(Step):
     Args:
         guide_key: 'gaze_map', which `LoadGazeMap` sets, or a segmentation label:
             'gt_seg_map' or another of the sample's `seg_fields`.
-        prob: The chance that an image is masked.
+        prob: The probability that an image is masked.
         percentile: For a map, the box goes around the pixels above this percentile.
-        per_component: One mask for each connected component.
+        per_component: Hide one rectangle for each connected component.
         fill: A pixel value, or one for each channel.
         lesion_labels: The label values that count as lesions. By default all but 0,
             or all if the sample has `reduce_zero_label`.
-        ignore_index: A label value that is never a lesion.
+        ignore_index: A label value that is never a lesion. To use a mask of 0 and 255, set it to
+            -1, or give the mask as a map.
+
+    Example:
+        >>> dict(type='GuidedRandomMask', guide_key='gaze_map', prob=0.5)  # in a pipeline
+        >>> masked = GuidedRandomMask().apply(image, gaze_map)
+        >>> masked = GuidedRandomMask('gt_seg_map').apply(image, label)
     """
 
     def __init__(
@@ -54,14 +61,24 @@ class GuidedRandomMask(Step):
         self.lesion_labels = lesion_labels
         self.ignore_index = ignore_index
 
+    def make_sample(self, pixels: np.ndarray, gaze_map: AnyImage | None) -> dict:
+        if self.guide_key == 'gaze_map':
+            return super().make_sample(pixels, gaze_map)
+        return {'img': pixels, self.guide_key: to_plane(gaze_map), 'seg_fields': [self.guide_key]}
+
     def transform(self, results: dict) -> dict:
-        # Before the draw, so that a wrong pipeline fails on its first sample.
+        # This comes before `prob`, so that a wrong pipeline fails on its first sample.
         from_gaze = self.guide_key == 'gaze_map'
         guide = aligned_gaze(results, NAME) if from_gaze else self._label(results)
         if np.random.rand() >= self.prob:
             return results
 
         image = results['img'].copy()
+        if np.size(self.fill) not in (1, channels := np.atleast_3d(image).shape[2]):
+            raise FocusError(
+                f'{NAME}: fill has {np.size(self.fill)} values for {channels} channels. '
+                'Give one value, or one for each channel.'
+            )
         if from_gaze:
             regions = salient_regions(torch.tensor(guide)[None], self.percentile)
         else:
@@ -75,7 +92,7 @@ class GuidedRandomMask(Step):
         key = self.guide_key
         if key != 'gt_seg_map' and key not in results.get('seg_fields', ()):
             raise FocusError(
-                f'{NAME}: no step keeps {key!r} aligned with the image. Load the map with '
+                f'{NAME}: no transform keeps {key!r} aligned with the image. Load the map with '
                 "LoadGazeMap and use guide_key='gaze_map', or name a segmentation label."
             )
         if results.get(key) is None:
@@ -84,7 +101,7 @@ class GuidedRandomMask(Step):
         if label.shape not in (size, (*size, 1)):
             raise FocusError(
                 f'{NAME}: {key} has shape {label.shape} but {results.get("img_path", "the image")} '
-                f'has {size}. Use a one-channel label, and steps that move it with the image.'
+                f'has {size}. Use a one-channel label, and transforms that move it with the image.'
             )
         return label.reshape(size)
 

@@ -207,7 +207,7 @@ def test_each_mask_obeys_the_papers_rule(tmp_path, target_class):
         x, y, width, height = cv2.boundingRect(hidden.astype(np.uint8))
         assert 0 < hidden.sum() == width * height
         assert width <= box_width and height <= box_height
-        # The border clips a rectangle, which moves its centre inwards but keeps the drawn one.
+        # The border clips a rectangle, which moves its centre inwards but keeps the sampled one.
         if x > 0 and x + width < 48:
             assert left <= x + width // 2 < left + box_width
         if y > 0 and y + height < 32:
@@ -215,7 +215,7 @@ def test_each_mask_obeys_the_papers_rule(tmp_path, target_class):
     assert len(seen.hidden.unique(dim=0)) > 28
 
 
-def test_validation_and_test_are_never_masked_and_the_share_is_logged(tmp_path):
+def test_validation_and_test_are_never_masked_and_the_fraction_is_logged(tmp_path):
     seen = watch(tmp_path, {})
     logged = seen.runner.message_hub.get_scalar('train/masked_share').data[0]
     np.testing.assert_allclose(logged, seen.hidden.reshape(2, -1).float().mean(1), rtol=1e-5)
@@ -237,7 +237,7 @@ def test_more_rounds_add_to_the_first_mask(tmp_path):
     assert thrice.sum() > once.sum()
 
 
-def test_the_authors_variant_draws_several_masks(tmp_path):
+def test_the_authors_variant_hides_several_masks(tmp_path):
     grm = dict(method='gradcam', per_component=True, target_layer='backbone.layer1')
     hidden = watch(tmp_path, grm, epochs=1).hidden.byte().numpy()
     assert max(cv2.connectedComponents(mask)[0] - 1 for mask in hidden) > 1
@@ -253,9 +253,9 @@ def test_fill(tmp_path, fill, value):
 def test_masked_samples_reach_the_visualizer(tmp_path):
     visualizer = dict(type='Visualizer', vis_backends=[dict(type='LocalVisBackend')])
     seen = watch(tmp_path, dict(show_interval=3, fill='black'), visualizer=visualizer)
-    (picture,) = tmp_path.rglob('guided_random_mask_*.png')
+    (path,) = tmp_path.rglob('guided_random_mask_*.png')
     expected = torch.cat(list(seen.trained[2] * 50 + 100), 2).permute(1, 2, 0)
-    np.testing.assert_allclose(cv2.imread(str(picture)), expected, atol=0.51)
+    np.testing.assert_allclose(cv2.imread(str(path)), expected, atol=0.51)
 
 
 def test_the_default_path_reads_nothing_back_and_ignores_the_batch_size(tmp_path):
@@ -281,7 +281,7 @@ def test_the_default_path_reads_nothing_back_and_ignores_the_batch_size(tmp_path
     assert counts[0] == counts[1]
 
 
-def test_a_resumed_run_draws_the_same_masks(tmp_path):
+def test_a_resumed_run_gets_the_same_masks(tmp_path):
     whole = watch(
         tmp_path, {}, default_hooks=dict(checkpoint=dict(type='CheckpointHook', interval=1))
     )
@@ -309,7 +309,7 @@ def test_bad_settings_stop_the_run_before_its_first_step(tmp_path, grm, message)
     assert not seen.trained
 
 
-def test_two_ranks_keep_equal_weights_and_draw_their_own_masks(tmp_path):
+def test_two_ranks_keep_equal_weights_and_sample_their_own_masks(tmp_path):
     launch = ['-m', 'torch.distributed.run', '--nproc-per-node=2', '--rdzv-backend=c10d']
     loopback = ['--rdzv-endpoint=127.0.0.1:0', '--local-addr=127.0.0.1']
     root = str(Path(focus_plugin.__file__).parents[1])

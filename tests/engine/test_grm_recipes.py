@@ -101,7 +101,7 @@ def test_the_manuals_commands_parse():
 
 def test_a_recipe_keeps_its_best_epoch_and_cam_reads_it(tmp_path, xrays):
     train(load_config('grm/resnet50_pneumonia', xrays, None, tmp_path, parse_options(TINY)))
-    (best,) = tmp_path.glob('best_*.pth')
+    (best,) = tmp_path.glob('best_scores_selection_*.pth')
     assert main(['cam', str(best), '--images', str(xrays), '--out', str(tmp_path / 'cam')]) == 0
     assert len(list((tmp_path / 'cam/maps').rglob('*.png'))) == 24
     assert len(json.loads((tmp_path / 'cam/maps/maps.json').read_text())['training_images']) == 16

@@ -182,3 +182,24 @@ def test_a_wrong_layer_lists_the_candidates(layer):
 def test_a_layer_that_the_class_token_never_reads_is_refused():
     with pytest.raises(FocusError, match=r'Set target_layer.*backbone\.layers\.1\.ln1'):
         ClassActivationMapper(build(STOCK_VIT), 'backbone.layers.1')(images())
+
+
+@pytest.mark.parametrize('frozen_stages', [2, 6])
+@pytest.mark.parametrize(
+    ('out_layers', 'neck', 'layer'),
+    [(None, None, 'backbone.timm_model.blocks.5.norm1'), (['last'], POOL, 'backbone')],
+)
+def test_a_timm_transformer_gives_the_same_map_frozen_or_not(
+    out_layers, neck, layer, frozen_stages
+):
+    def mapper(**options):
+        backbone = dict(type='TimmNetwork', model_name='test_vit', out_layers=out_layers, **options)
+        head = 'MultiLabelLinearClsHead'
+        return ClassActivationMapper(build(classifier(backbone, 64, neck, head)))
+
+    inputs = images()[..., :90, :125]  # No multiple of the patch size.
+    frozen = mapper(frozen_stages=frozen_stages)
+    maps, _ = frozen(inputs)
+    assert frozen.layer_for(inputs).name == layer
+    assert maps.shape == (2, 6, 8) and (maps.flatten(1).std(1) > 0).all()
+    torch.testing.assert_close(maps, mapper()(inputs)[0])

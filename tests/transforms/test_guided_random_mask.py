@@ -1,9 +1,11 @@
 import cv2
 import numpy as np
 import pytest
+import torch
 from mmengine.dataset import Compose
 from mmengine.registry import TRANSFORMS as ROOT_TRANSFORMS
 from mmengine.registry import DefaultScope, Registry
+from PIL import Image
 
 from focus_plugin.errors import FocusError
 from focus_plugin.transforms.alignment import set_gaze
@@ -31,9 +33,9 @@ def sample(guide_key):
     return results
 
 
-def pipeline(*steps):
+def pipeline(*transforms):
     with DefaultScope.overwrite_default_scope('mmpretrain'):
-        return Compose(list(steps))
+        return Compose(list(transforms))
 
 
 def hidden(results):
@@ -114,10 +116,10 @@ def test_which_labels_are_lesions(value, extra, options, masks):
     assert hidden(GuidedRandomMask('gt_seg_map', **options)(results)).any() == masks
 
 
-@pytest.mark.parametrize('level', [0.0, 0.7])
-def test_a_flat_map_masks_nothing(level):
+@pytest.mark.parametrize('value', [0.0, 0.7])
+def test_a_flat_map_masks_nothing(value):
     results = sample('gaze_map')
-    set_gaze(results, np.full((333, 666), level, np.float32))
+    set_gaze(results, np.full((333, 666), value, np.float32))
     assert not hidden(GuidedRandomMask()(results)).any()
 
 
@@ -139,11 +141,33 @@ def test_grey_floats_and_fill(shape):
     assert (image.shape, image.dtype, np.unique(image).tolist()) == (shape, np.float32, [1.5, 9.5])
 
 
+@pytest.mark.parametrize('key', ['gaze_map', 'gt_seg_map'])
+@pytest.mark.parametrize(
+    'convert',
+    [np.array, Image.fromarray, lambda array: torch.tensor(np.atleast_3d(array)).permute(2, 0, 1)],
+)
+def test_apply_equals_the_pipeline_and_keeps_the_type_of_image(key, convert):
+    results = sample(key)
+    image, guide = convert(results['img']), convert(results[key])
+    masked = GuidedRandomMask(key).apply(image, guide)
+    np.random.seed(0)
+    expected = GuidedRandomMask(key)(results)
+    assert hidden(expected).any()
+    assert type(masked) is type(image)
+    np.testing.assert_array_equal(masked, convert(expected['img']), strict=True)
+    assert np.asarray(image).all()
+
+
+def test_a_fill_of_the_wrong_length_is_refused():
+    with pytest.raises(FocusError, match='3 values for 1 channels'):
+        GuidedRandomMask(fill=(1, 2, 3)).apply(np.ones((8, 8)), np.eye(8))
+
+
 @pytest.mark.parametrize(
     ('key', 'change', 'message'),
     [
         ('gaze_map', {}, 'LoadGazeMap'),
-        ('heat', dict(heat=np.ones((40, 80))), 'no step keeps'),
+        ('heat', dict(heat=np.ones((40, 80))), 'no transform keeps'),
         ('gt_seg_map', dict(gt_seg_map=None), 'LoadAnnotations'),
         ('gt_seg_map', dict(gt_seg_map=np.ones((20, 40))), 'move it with the image'),
     ],

@@ -6,6 +6,7 @@ custom_hooks = [dict(type='GuidedRandomMaskHook')]
 train_cfg = dict(by_epoch=True, max_epochs=300, val_interval=1)
 val_cfg = dict()
 test_cfg = dict()
-val_evaluator = dict(type='Accuracy', topk=(1,))
+val_evaluator = [dict(type='Accuracy', topk=(1,)), dict(type='DiagnosticMetric')]
 test_evaluator = val_evaluator
-default_hooks = dict(checkpoint=dict(save_best='accuracy/top1', rule='greater'))
+# Not by accuracy, which on imbalanced data favours an epoch that neglects a rare class.
+default_hooks = dict(checkpoint=dict(save_best='scores/selection', rule='greater'))
