@@ -58,7 +58,8 @@ def _from_grey(values: np.ndarray, path: PathLike) -> np.ndarray:
         if not between and cv2.countNonZero(cv2.inRange(values, 1, _MOST_CLASSES)):
             values = _without_ignore_label(values)
             peak = values.max()
-    if peak == _IGNORE and low < peak / 2 and _border(values).min() == peak:
+    border = _border(values)
+    if low < peak / 4 and border.min() > peak / 2 and np.median(border) == 255:
         raise _inverted_error(path)
     if 1 < peak <= _MOST_CLASSES:
         # Nested regions and counts of readers rise step by step, and keep their order.
@@ -76,8 +77,8 @@ def _colormaps() -> list[np.ndarray]:
 
     ramp = np.arange(256, dtype=np.uint8)
     tables = [colormaps[name](ramp, bytes=True)[:, 2::-1] for name in _COLORMAPS]
-    tables += [cv2.applyColorMap(ramp, own)[:, 0] for own in (cv2.COLORMAP_JET, cv2.COLORMAP_HOT)]
-    return [table.astype(np.float32) for table in tables]
+    tables += [cv2.applyColorMap(ramp, own) for own in (cv2.COLORMAP_JET, cv2.COLORMAP_HOT)]
+    return [table.reshape(256, 3).astype(np.float32) for table in tables]
 
 
 def _nearest(colours: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -94,12 +94,14 @@ def read_map(
     Args:
         path: The map's file.
         image: The file of the image whose shape the map must have.
-        loaded_size: That image's size, if it is in memory. This saves reading its header.
+        loaded_size: That image's size as it was loaded, if it is in memory.
     """
     heat = map_values(decode_raster(path), path)
-    fits = loaded_size is not None and same_aspect(heat.shape, loaded_size)
-    if image is not None and not fits and not covers(heat.shape, image):
-        raise FocusError(aspect_problem(path, heat.shape, image, display_size(image)))
+    if image is not None and not same_aspect(heat.shape, size := loaded_size or image_size(image)):
+        # They may still be the two shapes of an image whose pixels are not square.
+        both_fit = os.path.isfile(image) and covers(size, image) and covers(heat.shape, image)
+        if not both_fit:
+            raise FocusError(aspect_problem(path, heat.shape, image, size))
     return _peak_at_one(heat)
 
 

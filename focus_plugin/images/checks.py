@@ -7,7 +7,7 @@ import numpy as np
 from ..errors import FocusError
 from ..files import PathLike
 from .finding import is_dicom
-from .reading import image_size, is_blank, read_image, stored_pixels
+from .reading import is_blank, read_image, stored_pixels
 
 Problem = tuple[str, str]  # a message, and the kind under which like ones are counted
 
@@ -15,15 +15,25 @@ _USE_OURS = "Replace it in the config with `dict(type='LoadMedicalImage')`."
 _CRUSHED_BELOW = 2**14  # the high byte of smaller values has 64 intensities or fewer
 
 
+def _blank_problem(path: PathLike) -> Problem:
+    return (
+        f'{path} comes out blank, although its stored pixels vary. Its content may be in the '
+        "alpha channel, or lost to `channels=1` or `scaling='legacy'`. Save it again or remove it.",
+        'blank',
+    )
+
+
 def _upstream_problem(path: PathLike, loader: dict[str, Any]) -> Problem | None:
-    image_size(path)  # refuses a file that is no 2D image
+    stored = stored_pixels(path)
     if is_dicom(path):
         return f'LoadImageFromFile cannot read the DICOM file {path}. {_USE_OURS}', 'DICOM'
-    stored = stored_pixels(path)
-    if stored.dtype == np.uint8 or loader.get('color_type') == 'unchanged':
+    if loader.get('color_type') == 'unchanged' or is_blank(stored):
         return None
-    stored = np.atleast_3d(stored)[..., :3]
-    if is_blank(stored) or (stored.dtype == np.uint16 and stored.max() >= _CRUSHED_BELOW):
+    if stored.ndim == 3:
+        stored = stored[..., : 1 if stored.shape[2] < 3 else 3]  # without alpha
+    if is_blank(stored):
+        return _blank_problem(path)
+    if stored.dtype == np.uint8 or (stored.dtype == np.uint16 and stored.max() >= _CRUSHED_BELOW):
         return None
     return (
         f'LoadImageFromFile cuts {path} down to 8 bits, which loses most of its intensities: its '
@@ -33,23 +43,17 @@ def _upstream_problem(path: PathLike, loader: dict[str, Any]) -> Problem | None:
     )
 
 
-def _blank_problem(path: PathLike, loader: dict[str, Any]) -> Problem | None:
-    settings = {key: loader[key] for key in ('channels', 'max_side', 'scaling') if key in loader}
-    if not is_blank(read_image(path, **settings)) or is_blank(stored_pixels(path)):
-        return None
-    return (
-        f'{path} comes out blank, although its stored pixels vary. Its content may be in the '
-        "alpha channel, or lost to `channels=1` or `scaling='legacy'`. Save it again or remove it.",
-        'blank',
-    )
-
-
 def image_problem(path: PathLike, loader: dict[str, Any]) -> Problem | None:
     """Why the loader with this config cannot train on the file, if it cannot."""
     name = str(getattr(loader['type'], '__name__', loader['type'])).rpartition('.')[2]
+    used = ('channels', 'to_float32', 'max_side', 'scaling')
     try:
         if name == 'LoadImageFromFile':
             return _upstream_problem(path, loader)
-        return _blank_problem(path, loader) if name == 'LoadMedicalImage' else None
+        if name == 'LoadMedicalImage':
+            shown = read_image(path, **{key: loader[key] for key in used if key in loader})
+            if is_blank(shown) and not is_blank(stored_pixels(path)):
+                return _blank_problem(path)
     except FocusError as error:
         return str(error), 'unreadable'
+    return None

@@ -66,6 +66,14 @@ def dicom_is_grey(path: PathLike) -> bool:
         return dicom.PhotometricInterpretation.startswith('MONOCHROME')
 
 
+def _shifted_down(words: np.ndarray, dicom: pydicom.Dataset) -> np.ndarray:
+    """Old files may keep their bits at the top of each word, and pydicom assumes the bottom."""
+    unused = dicom.BitsAllocated - dicom.BitsStored
+    if np.array_equal(words << unused >> unused, words):
+        return words  # the header is wrong: the top bits are not in use
+    return words << max(dicom.BitsAllocated - 1 - dicom.HighBit, 0) >> unused
+
+
 def _stored_pixels(dicom: pydicom.Dataset, path: PathLike, legacy: bool = False) -> np.ndarray:
     if 'TransferSyntaxUID' not in dicom.file_meta:  # a file with no preamble
         implicit = dicom.original_encoding[0]
@@ -74,16 +82,10 @@ def _stored_pixels(dicom: pydicom.Dataset, path: PathLike, legacy: bool = False)
         )
     syntax = dicom.file_meta.TransferSyntaxUID
     plugin = plugin_for(syntax)
-    # Old files may keep their bits at the top of each word, and pydicom assumes the bottom.
-    below = (dicom.get('HighBit') or 0) + 1 - (dicom.get('BitsStored') or 1)
     if legacy:  # lossy JPEG decoders round differently, so pydicom's own choice comes first
         pixels = pixel_array(dicom)
-    elif below > 0 and not syntax.is_compressed:
-        words = pixel_array(dicom, correct_unused_bits=False)
-        above = max(dicom.BitsAllocated - 1 - dicom.HighBit, 0)
-        pixels = words << above >> (dicom.BitsAllocated - dicom.BitsStored)
-        if (words & (2**below - 1)).any() and words.max() < 2**dicom.BitsStored:
-            pixels = words  # they are at the bottom after all
+    elif (dicom.get('HighBit') or 0) >= (dicom.get('BitsStored') or 1) and not syntax.is_compressed:
+        pixels = _shifted_down(pixel_array(dicom, correct_unused_bits=False), dicom)
     else:
         pixels = pixel_array(dicom, decoding_plugin=plugin)
     if pixels.ndim != (2 if dicom.SamplesPerPixel == 1 else 3):

@@ -24,10 +24,10 @@ def is_available(syntax: str) -> bool:
 
 
 def decode_frame(frame: bytes, runner: DecodeRunner) -> bytes:
+    if _END_OF_IMAGE not in frame.partition(_START_OF_SCAN)[2]:
+        raise ValueError('The JPEG is cut short.')  # the decoder would fill the rest with grey
     if runner.transfer_syntax in uid.JPEGLSTransferSyntaxes:
         pixels = imagecodecs.jpegls_decode(frame)
-    elif _END_OF_IMAGE not in frame.partition(_START_OF_SCAN)[2]:
-        raise ValueError('The JPEG is cut short.')  # the decoder would fill the rest with grey
     else:
         # The same space in and out leaves the conversion to pydicom, which knows the header.
         space = 'RGB' if runner.samples_per_pixel == 3 else None

@@ -13,6 +13,7 @@ DEFAULT_SCALING, LEGACY_SCALING = SCALINGS = ('robust', 'legacy')
 _MOST_OUTLIERS = 0.1
 _OUTLIER_FACTOR = 4
 _FEWEST_INTENSITIES = 16  # with fewer, the rest is a background and the outliers are the subject
+_SPECK = 4  # pixels
 _HALO = np.ones((7, 7), np.uint8)  # covers the smoothed edge of burnt-in text
 
 
@@ -50,6 +51,19 @@ def _with_halo(mask: np.ndarray) -> np.ndarray:
     return cv2.dilate(mask.view(np.uint8), _HALO).view(bool)
 
 
+def _may_be_artefacts(distance: np.ndarray, reach: float) -> np.ndarray:
+    """Of the pixels beyond `reach`: the isolated ones, and a plateau with its surroundings."""
+    far = distance > reach
+    neighbours = cv2.boxFilter(far.view(np.uint8), -1, (3, 3), normalize=False)
+    suspect = far & (neighbours <= _SPECK)
+    peaks = far & (distance == cv2.dilate(distance, None))
+    values, counts = np.unique(distance[peaks], return_counts=True)
+    if counts.max() > max(_SPECK, np.count_nonzero(far) / 20):
+        plateau = values[counts.argmax()]
+        suspect |= _with_halo((distance <= plateau) & (distance > 0.75 * plateau))
+    return suspect
+
+
 def _far_outside(pixels: np.ndarray, low: float, high: float) -> np.ndarray:
     """Which pixels lie too far from `low`..`high` to be a measurement of the same kind."""
     gap = (_OUTLIER_FACTOR - 1) * (high - low)
@@ -76,19 +90,14 @@ def robust_range(pixels: np.ndarray) -> tuple[float, float]:
     if not reach or np.mean(np.abs(sample - middle) > reach) > _MOST_OUTLIERS:
         return whole
 
-    far = (pixels > middle + reach) | (pixels < middle - reach)
-    values, counts = np.unique(pixels[far], return_counts=True)
-    neighbours = cv2.boxFilter(far.view(np.uint8), -1, (3, 3), normalize=False)
-    suspect = (far & (neighbours <= 4)) | _with_halo(pixels == values[counts.argmax()])
-    rest = pixels[~suspect]
+    rest = pixels[~_may_be_artefacts(np.abs(pixels - middle), reach)]
     if len(np.unique(rest[:: len(rest) // 10_000 + 1])) < _FEWEST_INTENSITIES:
         return whole
     low, high = float(rest.min()), float(rest.max())
     outliers = _far_outside(pixels, low, high)
     if not outliers.any():
         return whole
-    margin = (high - low) / 10
-    outliers |= _with_halo(outliers) & ((pixels > high + margin) | (pixels < low - margin))
+    outliers |= _with_halo(outliers) & ((pixels > high) | (pixels < low))
     kept = pixels[~outliers]
     return float(kept.min()), float(kept.max())
 

@@ -24,7 +24,7 @@ from ..images import DEFAULT_SCALING, cache, display_size, find_images, read_ima
 from ..images.checks import Problem
 from ..images.intensities import SCALINGS
 from ..ops.placement import require
-from .alignment import set_gaze
+from .alignment import leaves, set_gaze
 from .base import Transform
 
 _MAP_CACHE_VERSION = 1  # raise it when `read_map` reads a file differently
@@ -271,9 +271,7 @@ def set_training_samples(
         pipeline: A transform, a container of transforms or a list.
         samples: The training split's samples, or a function that is called if they are needed.
     """
-    if not isinstance(pipeline, LoadGazeMap):
-        inner = pipeline if isinstance(pipeline, list) else getattr(pipeline, 'transforms', None)
-        for child in inner if isinstance(inner, list) else filter(None, [inner]):
-            set_training_samples(child, samples)
-    elif pipeline.control in ('mean', 'shuffled') and pipeline.training_samples is None:
-        pipeline.training_samples = list(samples() if callable(samples) else samples)
+    for loader in leaves(pipeline):
+        needed = isinstance(loader, LoadGazeMap) and loader.control in ('mean', 'shuffled')
+        if needed and loader.training_samples is None:
+            loader.training_samples = list(samples() if callable(samples) else samples)
