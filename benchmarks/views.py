@@ -17,25 +17,25 @@ from mmengine.dataset import Compose
 from mmengine.registry import init_default_scope
 
 from focus_plugin.gaze.maps import read_map, write_map
-from focus_plugin.gaze.template import draw_template
+from focus_plugin.gaze.template import render_template
 from focus_plugin.images import find_images, read_image, resize
 from focus_plugin.transforms.alignment import set_gaze
 
 Arm = Callable[[np.ndarray], object]
-STOCK_BYOL = '_base_ = ["mmpretrain::_base_/datasets/imagenet_bs32_byol.py"]'
+BUILT_IN_BYOL = '_base_ = ["mmpretrain::_base_/datasets/imagenet_bs32_byol.py"]'
 ROTATE = dict(
     type='Rotate', magnitude_range=(0, 30), magnitude_std='inf', prob=1, interpolation='bilinear'
 )
 FLIP = dict(type='RandomFlip', prob=0.5)
 JITTER = dict(type='ColorJitter', brightness=0.4, contrast=0.4)
-STOCK_CROP = dict(type='RandomResizedCrop', scale=224, crop_ratio_range=(0.25, 1.0))
-STOCK_CUTOUT = dict(type='Cutout', shape=72, pad_val=0, prob=1.0)
-FOCUS_STEPS = [dict(type='FocusCutout'), dict(type='FocusMask')]
+BUILT_IN_CROP = dict(type='RandomResizedCrop', scale=224, crop_ratio_range=(0.25, 1.0))
+BUILT_IN_CUTOUT = dict(type='Cutout', shape=72, pad_val=0, prob=1.0)
+CUTOUT_AND_MASK = [dict(type='FocusCutout'), dict(type='FocusMask')]
 
 
-def pipeline(*steps: dict, gaze: np.ndarray | None = None) -> Arm:
+def pipeline(*transforms: dict, gaze: np.ndarray | None = None) -> Arm:
     """A writable map is prepared again for each image, as a folder of maps would be."""
-    compose = Compose(list(steps))
+    compose = Compose(list(transforms))
 
     def run(image: np.ndarray) -> object:
         sample = dict(img=image)
@@ -51,8 +51,8 @@ def pairs(*views: list[dict]) -> dict:
 
 
 def albumentations(gaze: np.ndarray) -> Arm:
-    """The same steps in one warp, placed at random, carrying the map, and with no gaze mask."""
-    steps = A.Compose(
+    """The same transforms in one warp, placed at random, carrying the map, with no gaze mask."""
+    transforms = A.Compose(
         [
             A.RandomBrightnessContrast(0.4, 0.4, p=1),
             A.HorizontalFlip(),
@@ -62,29 +62,32 @@ def albumentations(gaze: np.ndarray) -> Arm:
             A.CoarseDropout((1, 1), (32, 112), (32, 112), p=1),
         ]
     )
-    return lambda image: [steps(image=image, mask=gaze) for _ in range(2)]
+    return lambda image: [transforms(image=image, mask=gaze) for _ in range(2)]
 
 
 def arms(gaze: np.ndarray) -> dict[str, tuple[str, Arm]]:
     """Each arm with the kind of image that it gets."""
     template = gaze.copy()
     template.flags.writeable = False
-    byol = Config.fromstring(STOCK_BYOL, '.py')
+    byol = Config.fromstring(BUILT_IN_BYOL, '.py')
     tails = [byol.view_pipeline1[1:], byol.view_pipeline2[1:]]
-    cut_byol = [[STOCK_CROP, *tail, STOCK_CUTOUT] for tail in tails]
-    focus_byol = [[dict(type='FocusCrop'), *tail, *FOCUS_STEPS] for tail in tails]
-    lean = [FLIP, ROTATE, STOCK_CROP, JITTER, STOCK_CUTOUT]
-    focus_lean = [FLIP, ROTATE, dict(type='FocusCrop'), JITTER, *FOCUS_STEPS]
+    cut_byol = [[BUILT_IN_CROP, *tail, BUILT_IN_CUTOUT] for tail in tails]
+    focus_byol = [[dict(type='FocusCrop'), *tail, *CUTOUT_AND_MASK] for tail in tails]
+    lean = [FLIP, ROTATE, BUILT_IN_CROP, JITTER, BUILT_IN_CUTOUT]
+    focus_lean = [FLIP, ROTATE, dict(type='FocusCrop'), JITTER, *CUTOUT_AND_MASK]
     fused, unmasked = dict(type='FocusViews'), dict(type='FocusViews', mask=None)
     found = {
-        'stock BYOL views': ('grey in BGR', pipeline(byol.train_pipeline[1])),
-        'stock BYOL steps, crop and cutout': ('grey in BGR', pipeline(pairs(*cut_byol))),
-        'stock BYOL steps, three Focus steps': (
+        'built-in BYOL views': ('grey in BGR', pipeline(byol.train_pipeline[1])),
+        'built-in BYOL transforms, crop and cutout': ('grey in BGR', pipeline(pairs(*cut_byol))),
+        'built-in BYOL transforms, three Focus transforms': (
             'grey in BGR',
             pipeline(pairs(*focus_byol), gaze=gaze),
         ),
-        "stock steps, the paper's recipe without gaze": ('grey in BGR', pipeline(pairs(lean))),
-        "stock steps, the paper's recipe, three Focus steps": (
+        "built-in transforms, the paper's recipe without gaze": (
+            'grey in BGR',
+            pipeline(pairs(lean)),
+        ),
+        "built-in transforms, the paper's recipe, three Focus transforms": (
             'grey in BGR',
             pipeline(pairs(focus_lean), gaze=gaze),
         ),
@@ -116,8 +119,8 @@ def main() -> None:
         'grey in BGR': [image.repeat(3, axis=2) for image in grey],
         'colour': [cv2.applyColorMap(image, cv2.COLORMAP_PINK) for image in grey],
     }
-    with tempfile.TemporaryDirectory() as folder:  # through a file, for a real map's 256 levels
-        write_map(Path(folder, 'map.png'), draw_template('knee'))
+    with tempfile.TemporaryDirectory() as folder:  # through a file, for a real map's 256 values
+        write_map(Path(folder, 'map.png'), render_template('knee'))
         timed = arms(read_map(Path(folder, 'map.png')))
     rates: dict[str, list[float]] = {name: [] for name in timed}
     for _ in range(args.rounds):
@@ -126,10 +129,12 @@ def main() -> None:
             for image in images[kind]:
                 arm(image)
             rates[name].append(len(files) / (time.process_time() - start))
-    stock = statistics.median(rates['stock BYOL views'])
+    built_in = statistics.median(rates['built-in BYOL views'])
     for name, each in rates.items():
         median = statistics.median(each)
-        print(f'{name:52} {median:6.0f} ({min(each):.0f}-{max(each):.0f}) {median / stock:5.1f}x')
+        print(
+            f'{name:66} {median:6.0f} ({min(each):.0f}-{max(each):.0f}) {median / built_in:5.1f}x'
+        )
 
 
 if __name__ == '__main__':
