@@ -1,17 +1,17 @@
 """One piece of a study's work, and its state, which lives in its folder."""
 
-import errno
-import fcntl
 import json
 import time
 import traceback
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from ..errors import FocusError
 from ..files import write_text
+from ..outputs import file_lock
+from .progress import bars_written_to
 
 DONE_FILE = 'done.json'
 ERROR_FILE = 'error.txt'
@@ -33,6 +33,11 @@ class Run:
     @property
     def log(self) -> Path:
         return self.folder / 'output.log'
+
+    @property
+    def progress(self) -> Path:
+        """While the run works, this file holds its latest progress bar."""
+        return self.folder / 'progress.txt'
 
     def is_finished(self) -> bool:
         return (self.folder / DONE_FILE).is_file()
@@ -58,15 +63,15 @@ class Run:
         write_text(self.folder / ERROR_FILE, message)
 
     def reset(self) -> None:
-        for name in (DONE_FILE, ERROR_FILE):
+        for name in (DONE_FILE, ERROR_FILE, self.progress.name):
             (self.folder / name).unlink(missing_ok=True)
 
     def perform(self) -> None:
         """Do the work. A failure is recorded, not raised."""
         assert self.task is not None
         self.folder.mkdir(parents=True, exist_ok=True)
-        with (self.folder / '.lock').open('w') as lock:
-            _wait_for(lock)
+        # A job of an earlier start of the study may still be running.
+        with file_lock(self.folder / '.lock', self.folder, wait=True):
             if self.is_finished():
                 return
             started = time.monotonic()
@@ -74,7 +79,8 @@ class Run:
                 source = self.needs.checkpoint() if self.needs else None
                 if self.needs and not source:
                     raise FocusError(f'It needs "{self.needs.title}", which did not finish.')
-                checkpoint = self.task(self.folder, source)
+                with bars_written_to(self.progress):
+                    checkpoint = self.task(self.folder, source)
             except Exception as error:
                 traceback.print_exc()
                 kind = '' if isinstance(error, FocusError) else f'{type(error).__name__}: '
@@ -86,16 +92,6 @@ class Run:
             # The others served to resume, and hundreds of runs would fill a disk with them.
             for spare in set(self.folder.glob('*.pth')) - {checkpoint}:
                 spare.unlink()
-
-
-def _wait_for(lock: IO[str]) -> None:
-    """Let a job of an earlier study, which may still be running, finish first."""
-    try:
-        fcntl.lockf(lock, fcntl.LOCK_EX)
-    except OSError as error:
-        # Some cluster file systems have no locks.
-        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
-            raise
 
 
 def still_to_do(wanted: Iterable[Run]) -> list[Run]:

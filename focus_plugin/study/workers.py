@@ -96,7 +96,7 @@ def run_locally(runs: Sequence[Run], jobs: int = 1) -> Iterator[Run]:
 
 
 def _environments(workers: int) -> list[dict[str, str]]:
-    """Share out the cores and GPUs."""
+    """Divide the cores and GPUs among the workers."""
     import torch
 
     visible = os.environ.get('CUDA_VISIBLE_DEVICES')

@@ -1,11 +1,15 @@
 """The tasks here are shell commands, so that no process needs to import torch."""
 
 import os
+import re
+import sys
+import time
 
 import pytest
+from tqdm import tqdm
 
 from focus_plugin.errors import FocusError
-from focus_plugin.study import slurm
+from focus_plugin.study import progress, slurm
 from focus_plugin.study.runs import Run
 from focus_plugin.study.slurm import run_on_slurm
 from focus_plugin.study.workers import run_locally
@@ -55,11 +59,11 @@ def test_submitit_runs_the_jobs_and_reports_a_failed_one(tmp_path):
 def test_slurm_gets_the_options_and_the_order(tmp_path, monkeypatch):
     """A stand-in `sbatch` starts each script at once, and ignores its dependency."""
     scripts = dict(
-        sbatch='echo >> ids; id=$(wc -l < ids); cp "$1" job$id.sh; '
+        sbatch='echo >> ids; id=$(wc -l < ids); cp "$1" job$id.sh; env > seen; '
         'SLURM_JOB_ID=$id SLURM_NTASKS=1 bash "$1" >/dev/null 2>&1 & echo Submitted batch job $id',
-        srun='while [ "${1#-}" != "$1" ]; do [ "$1" = --unbuffered ] || shift; shift; done; '
-        'exec "$@"',
-        sacct='echo "JobID|State"',
+        srun='while [ "${1#-}" != "$1" ]; do case $1 in --output|--error) shift; esac; shift; '
+        'done; exec "$@"',
+        sacct='echo "JobID|State"; echo "1|SUSPENDED"',
         squeue='echo 1; echo 2; echo 3',
     )
     for name, script in scripts.items():
@@ -67,7 +71,9 @@ def test_slurm_gets_the_options_and_the_order(tmp_path, monkeypatch):
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv('PATH', f'{tmp_path}:{os.environ["PATH"]}')
     monkeypatch.chdir(tmp_path)
-    first = shell(tmp_path, 'first', 'true')
+    monkeypatch.setenv('SLURM_MEM_PER_CPU', '1')
+    monkeypatch.setenv('SLURM_CONF', 'mine')
+    first = shell(tmp_path, 'first', 'sleep 2')
     runs = [first, shell(tmp_path, 'after', 'true', first), shell(tmp_path, 'free', 'true')]
     runs.append(shell(tmp_path, 'killed', 'kill -9 $PPID'))
     monkeypatch.setattr(slurm, '_SECONDS_BETWEEN_QUERIES', 1)
@@ -76,6 +82,27 @@ def test_slurm_gets_the_options_and_the_order(tmp_path, monkeypatch):
     assert 'Its job stopped' in runs[3].error()
     jobs = [(tmp_path / f'job{number}.sh').read_text() for number in (1, 2, 3)]
     assert all('--partition=gpu' in job for job in jobs)
+    assert re.search('srun .* --cpus-per-task=8 ', jobs[0])
+    seen = (tmp_path / 'seen').read_text()
+    assert 'SLURM_CONF=mine' in seen and 'SLURM_MEM_PER_CPU' not in seen
     assert ['--dependency=afterany:1' in job for job in jobs] == [False, True, False]
     with pytest.raises(FocusError, match='could not be submitted'):
         list(run_on_slurm(runs, tmp_path / 'jobs', dict(no_such_option=1)))
+
+
+def test_a_runs_progress_bar_reaches_the_console_and_not_its_log(tmp_path, monkeypatch, capsys):
+    def task(folder, source):
+        with tqdm(desc='Features', total=4, disable=None, mininterval=0) as bar:
+            time.sleep(0.05)
+            bar.update(3)
+            time.sleep(0.3)
+        print('a warning', file=sys.stderr)
+
+    for name in ('_SECONDS_BETWEEN_UPDATES', '_SECONDS_BETWEEN_LINES'):
+        monkeypatch.setattr(progress, name, 0.01)
+    run = Run('plain', tmp_path, task)
+    with progress.showing({run.title: run.progress}):
+        run.perform()
+    shown, logged = capsys.readouterr()
+    assert re.search(r'plain +Features: +75%.*<00:00', shown) and logged == 'a warning\n'
+    assert not run.progress.exists()
