@@ -99,7 +99,8 @@ def _invert_colormap(colours: np.ndarray, counts: np.ndarray) -> np.ndarray | No
     # Leave out the commonest colour, or a plain background would hide a misfit of the rest.
     others = np.arange(len(colours)) != counts.argmax()
     error = np.average(distances[others], weights=counts[others])
-    return values if max(error, distances[counts.argmax()]) <= _COLOUR_TOLERANCE else None
+    fits = max(error, distances[counts.argmax()]) <= _COLOUR_TOLERANCE
+    return values if fits and np.ptp(values) > _MOST_CLASSES else None  # not shades of one paint
 
 
 def _is_one_hue(colours: np.ndarray) -> bool:

@@ -104,7 +104,7 @@ def store(key: tuple, array: np.ndarray) -> None:
 def _trim(folder: Path, most_blocks: int) -> int:
     """Delete the least recently used entries. Returns the blocks that remain."""
     entries = []
-    for entry in folder.glob('??/*.npy'):
+    for entry in folder.glob('??/*'):  # with the leftovers of killed processes
         with suppress(FileNotFoundError):
             stat = entry.stat()
             entries.append((stat.st_mtime_ns, math.ceil(stat.st_size / _BLOCK), entry))

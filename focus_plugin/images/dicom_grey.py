@@ -113,25 +113,34 @@ def _as_header_shows(
 
 
 def _padding(stored: np.ndarray, dicom: Dataset) -> np.ndarray | None:
-    """Which pixels only fill the frame around the image, if the header names their values."""
+    """Which pixels only fill the frame around the image, if the header says so."""
     prefix = {'f4': 'Float', 'f8': 'DoubleFloat'}.get(stored.dtype.str[1:], '')
     limits = numbers(dicom, f'{prefix}PixelPaddingValue')
     if not limits:
         return None
     limits += numbers(dicom, f'{prefix}PixelPaddingRangeLimit')
-    if prefix and np.isnan(limits).any():
-        return np.isnan(stored)
     if stored.dtype.itemsize == 2:  # -2000 is often written as 63536
         limits = np.array(limits).astype(int).astype(stored.dtype).tolist()
-    return (stored >= min(limits)) & (stored <= max(limits))
+    within = (stored >= min(limits)) & (stored <= max(limits))
+    padding = np.isnan(stored) if np.isnan(limits).any() else within
+    return None if padding.all() else padding
+
+
+def _stretched(values: np.ndarray, padding: np.ndarray | None, black: int) -> np.ndarray:
+    if padding is None:
+        return to_intensities(values, *robust_range(values))
+    inner = values[~padding]
+    typical = np.median(inner[:: len(inner) // 1000 + 1]).astype(values.dtype)
+    low, high = robust_range(np.where(padding, typical, values))
+    shown = to_intensities(values, low, high)
+    shown[padding & ((values < low) | (values > high))] = black
+    return shown
 
 
 def grey_intensities(stored: np.ndarray, dicom: Dataset, path: PathLike) -> np.ndarray:
     """What a viewer shows: uint8, or float32 0-255."""
-    padding = _padding(stored, dicom)
-    if padding is None or padding.all():
-        padding = np.zeros(stored.shape, bool)
-    if stored.dtype.kind == 'f' and padding.any():  # it may be NaN
+    padding, inverted = _padding(stored, dicom), is_inverted(dicom)
+    if padding is not None and stored.dtype.kind == 'f':  # it may be NaN
         stored = np.where(padding, stored[~padding].min(), stored)
     check_finite(stored, path)
     values, signed = _modality_values(stored, dicom)
@@ -140,9 +149,5 @@ def grey_intensities(stored: np.ndarray, dicom: Dataset, path: PathLike) -> np.n
         bits = int(dicom.BitsStored) if values is stored else 8
         shown = values if bits >= 8 else to_intensities(values, 0, 2**bits - 1)
     elif shown is None:
-        inner = values[~padding]
-        filler = np.sort(inner[:: len(inner) // 1000 + 1])
-        low, high = robust_range(np.where(padding, filler[len(filler) // 2], values))
-        shown = to_intensities(values, low, high)
-        shown[padding & ((values < low) | (values > high))] = 255 * is_inverted(dicom)
-    return 255 - shown if is_inverted(dicom) else shown
+        shown = _stretched(values, padding, black=255 * inverted)
+    return 255 - shown if inverted else shown

@@ -39,9 +39,8 @@ def volume_error(path: PathLike) -> FocusError:
 
 def to_intensities(pixels: np.ndarray, low: float, high: float) -> np.ndarray:
     """Map `low`..`high` onto float32 0-255, clipping what lies outside."""
-    if pixels.dtype == np.float64:  # its values may differ by less than float32 can hold
-        scaled = (pixels - low) * (255 / (high - low) if high > low else 0)
-        return np.clip(scaled, 0, 255).astype(np.float32)
+    if pixels.dtype == np.float64 and high - low < abs(low) / 1000:  # too fine for float32
+        pixels, low, high = pixels - low, 0, high - low
     scaled = np.subtract(pixels, low, dtype=np.float32)
     scaled *= 255 / (high - low) if high > low else 0
     return np.clip(scaled, 0, 255, out=scaled)
@@ -58,7 +57,7 @@ def _may_be_artefacts(distance: np.ndarray, reach: float) -> np.ndarray:
     suspect = far & (neighbours <= _SPECK)
     peaks = far & (distance == cv2.dilate(distance, None))
     values, counts = np.unique(distance[peaks], return_counts=True)
-    if counts.max() > max(_SPECK, np.count_nonzero(far) / 20):
+    if counts.max(initial=0) > max(_SPECK, np.count_nonzero(far) / 20):
         plateau = values[counts.argmax()]
         suspect |= _with_halo((distance <= plateau) & (distance > 0.75 * plateau))
     return suspect
@@ -90,7 +89,8 @@ def robust_range(pixels: np.ndarray) -> tuple[float, float]:
     if not reach or np.mean(np.abs(sample - middle) > reach) > _MOST_OUTLIERS:
         return whole
 
-    rest = pixels[~_may_be_artefacts(np.abs(pixels - middle), reach)]
+    distance = np.abs(np.subtract(pixels, middle, dtype=np.result_type(pixels, np.float32)))
+    rest = pixels[~_may_be_artefacts(distance, reach)]
     if len(np.unique(rest[:: len(rest) // 10_000 + 1])) < _FEWEST_INTENSITIES:
         return whole
     low, high = float(rest.min()), float(rest.max())

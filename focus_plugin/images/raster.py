@@ -133,7 +133,7 @@ def _high_bit_depth_colour(image: Image.Image, path: PathLike, legacy: bool) -> 
     if image.format == 'JPEG2000':
         from imagecodecs import jpeg2k_decode
 
-        pixels = jpeg2k_decode(encoded)[..., 2::-1]
+        pixels = jpeg2k_decode(encoded.tobytes())[..., 2::-1]
     else:
         pixels = cv2.imdecode(encoded, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)[..., :3]
     return None if pixels.dtype == np.uint8 else np.ascontiguousarray(pixels)
@@ -167,8 +167,9 @@ def decode_raster(path: PathLike, legacy: bool = False) -> Raster:
 
 def read_raster(path: PathLike, scaling: str) -> np.ndarray:
     """Grey or BGR: uint8 as stored, or float32 0-255 from a file of high bit depth."""
-    raster = decode_raster(path, scaling == LEGACY_SCALING)
-    if raster.pixels.dtype == np.uint8:
-        return raster.pixels
+    legacy = scaling == LEGACY_SCALING
+    raster = decode_raster(path, legacy)
+    if raster.pixels.dtype == np.uint8 or (legacy and raster.pixels.dtype == np.int8):
+        return raster.pixels.view(np.uint8)
     intensities = stretch(raster.pixels, path, scaling)
     return 255 - intensities if raster.white_is_zero else intensities
