@@ -30,9 +30,12 @@ def label_subset(
 
     With one seed, a smaller subset lies inside every larger one. At the fraction `balanced`
     every class gives equally many images; the other fractions bend as far as nesting needs.
+    With a row of 0 and 1 for each image, an image's class is its rarest finding.
     """
     check_subsets([fraction] if balanced is None else [fraction, balanced], [seed])
     labels = np.asarray(labels)
+    if labels.ndim == 2:
+        labels = _rarest_finding(labels)
     classes, sizes = np.unique(labels, return_counts=True)
     counts = np.maximum(np.floor(fraction * sizes + 0.5), 1).astype(int)
     if balanced is not None:
@@ -49,6 +52,11 @@ def label_subset(
     order = np.random.default_rng(seed).permutation(len(labels))
     chosen = [order[labels[order] == k][:count] for k, count in zip(classes, counts, strict=True)]
     return np.sort(np.concatenate(chosen))
+
+
+def _rarest_finding(findings: np.ndarray) -> np.ndarray:
+    rarity = (findings == 1) / np.maximum((findings == 1).sum(axis=0), 1)
+    return np.where(rarity.any(axis=1), rarity.argmax(axis=1), -1)
 
 
 def subset_seeds(seed: int, count: int) -> list[int]:

@@ -2,13 +2,11 @@
 
 import hashlib
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from mmpretrain.datasets import BaseDataset
 from mmpretrain.registry import DATASETS, TRANSFORMS
 
 from ..errors import FocusError
@@ -16,22 +14,28 @@ from ..gaze.manifest import recorded_maps
 from ..images import resize
 from ..ops.placement import require
 from ..transforms.alignment import GAZE, aligned_gaze
-from ..transforms.base import Step
-from .listing import Listing, list_split
+from ..transforms.base import Transform
+from .assignment import linked_groups
+from .medical_images import MedicalImageDataset
+from .split import Split
 
 
 @DATASETS.register_module()
-class GazeMapDataset(BaseDataset):
+class GazeMapDataset(MedicalImageDataset):
     """The images of a split that have a recorded map. Labels are not needed.
 
     Where no image of `val` has a map, a part of `train` is held out in its place, by patient
-    if the label table names them. Gaze on `test` images is never trained on.
+    if they are known. Gaze on `test` images is never trained on.
 
     Args:
         data_root: The folder that holds `train/`, or just images.
         gaze_root: The map folder, which mirrors the data root or its `train/`.
         split: 'train', 'val' or 'test'.
-        held_out: The share of `train` to hold out.
+        held_out: The fraction of `train` to hold out.
+        **kwargs: As for `MedicalImageDataset`, such as `fold` and `patient_pattern`.
+
+    Example:
+        >>> dataset = GazeMapDataset('data/knee', 'gaze/recorded', split='val')
     """
 
     def __init__(
@@ -42,70 +46,59 @@ class GazeMapDataset(BaseDataset):
         held_out: float = 0.1,
         **kwargs: Any,
     ) -> None:
-        require(0 < held_out < 1, f'`held_out` is a share between 0 and 1, not {held_out}.')
+        require(0 < held_out < 1, f'`held_out` is a fraction between 0 and 1, not {held_out}.')
         require(
             bool(gaze_root) and os.path.isdir(os.path.expanduser(gaze_root)),
             f'There is no map folder at {gaze_root}. The predictor learns from recorded gaze: '
             'run `focus gaze import`, and pass the folder that it writes as `--gaze-root`.',
         )
-        self.gaze_root, self.split, self.held_out = Path(gaze_root).expanduser(), split, held_out
-        super().__init__(ann_file='', data_root=os.path.expanduser(data_root), **kwargs)
+        self.gaze_root, self.held_out = Path(gaze_root).expanduser(), held_out
+        super().__init__(data_root, split, with_label=False, **kwargs)
 
-    def load_data_list(self) -> list[dict[str, Any]]:
-        if self.split == 'test':
-            listing = self._with_maps('test')
-        else:
-            training, validation = self._with_maps('train'), None
-            with suppress(FocusError):  # there is no such split, or no gaze on it
-                validation = self._with_maps('val')
-            if validation is None:
-                training, validation = self._hold_out(training)
-            listing = training if self.split == 'train' else validation
-        return [
-            dict(
-                img_path=os.path.join(self.data_root, path),
-                img_root=self.data_root,
-                split_folder=listing.folder,
-            )
-            for path in listing.paths
-        ]
+    def find_split(self, name: str) -> Split:
+        if name == 'test':
+            return self._with_maps('test')
+        training = self._with_maps('train')
+        try:
+            validation = self._with_maps('val')
+        except FocusError:  # there is no such split, or no gaze on it
+            training, validation = self._hold_out(training)
+        return training if name == 'train' else validation
 
-    def _with_maps(self, split: str) -> Listing:
-        listing = list_split(self.data_root, split, with_label=False)
-        is_inside = split == 'train' and not (self.gaze_root / listing.folder).is_dir()
-        prefix = f'{listing.folder}/' if is_inside else ''
-        names = [path.removeprefix(prefix) for path in listing.paths]
-        found = recorded_maps(self.gaze_root, names, Path(self.data_root, listing.folder))
-        places = [place for place, name in enumerate(names) if name in found]
-        patients = [(listing.patients or listing.paths)[place] for place in places]
-        return Listing([listing.paths[p] for p in places], patients=patients, folder=listing.folder)
+    def _with_maps(self, name: str) -> Split:
+        images = super().find_split(name)
+        # Maps that mirror `train/` say nothing about an image of the same name in `val/`.
+        folder = self.index.split('train', self.fold, with_label=False).folders[0]
+        prefix = '' if (self.gaze_root / folder).is_dir() else f'{folder}/'
+        names = [path.removeprefix(prefix) for path in images.paths]
+        found = recorded_maps(self.gaze_root, names, images.root / images.folders[0])
+        return images.select(index for index, name in enumerate(names) if name in found)
 
-    def _hold_out(self, listing: Listing) -> tuple[Listing, Listing]:
-        owners = dict(zip(listing.paths, listing.patients or (), strict=True))
+    def _hold_out(self, images: Split) -> tuple[Split, Split]:
+        groups = linked_groups(images)
         # By a hash, so that every rank and machine agrees and no class folder is favoured.
-        order = sorted(
-            {*owners.values()}, key=lambda name: hashlib.sha1(os.fsencode(name)).digest()
-        )
+        order = sorted({*groups}, key=lambda name: hashlib.sha1(os.fsencode(name)).digest())
         require(
             len(order) > 1,
             f'{self.gaze_root} has gaze on one image or patient, which cannot both train and '
             'validate. Import gaze on more.',
         )
         held = set(order[: min(max(1, round(self.held_out * len(order))), len(order) - 1)])
-        return (
-            Listing([path for path in owners if owners[path] not in held], folder=listing.folder),
-            Listing([path for path in owners if owners[path] in held], folder=listing.folder),
-        )
+        is_held = np.array([group in held for group in groups])
+        return images.select(np.flatnonzero(~is_held)), images.select(np.flatnonzero(is_held))
 
 
 @TRANSFORMS.register_module()
-class PackGazeInputs(Step):
+class PackGazeInputs(Transform):
     """Stretch the image and its map to the predictor's input, as tensors. It comes last.
 
     Required keys: img; gaze_map for training. Returns `inputs` and, with a map, `data_samples`.
 
     Args:
         size: A side in pixels, or (height, width).
+
+    Example:
+        >>> inputs = PackGazeInputs(size=224)(dict(img=image, gaze_map=gaze_map))['inputs']
     """
 
     keeps_gaze_aligned = True

@@ -6,19 +6,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from mmengine.logging import print_log
 from mmpretrain.datasets import BaseDataset
 from mmpretrain.registry import DATASETS
 
 from ..errors import FocusError, format_list
-from .listing import list_split
+from ..transforms.loading import set_training_samples
+from .index import DataIndex, load_index
+from .label_table import Columns
+from .split import Split
 
 
 @DATASETS.register_module()
 class MedicalImageDataset(BaseDataset):
     """Images in a flat folder, in class folders, or named by a table of labels.
 
-    Samples have `img_path`, `img_root`, `split_folder` and, with labels, `gt_label`.
+    Samples have `img_path`, `img_root`, `split_folder` and, with labels, `gt_label`. For a table
+    with several findings in a row, `gt_label` is a list, and `gt_score` has 0 or 1 for each class.
 
     Args:
         data_root: The folder that holds `train/`, `val/` and `test/`, or just images.
@@ -27,6 +30,17 @@ class MedicalImageDataset(BaseDataset):
         with_label: False for pre-training, which then uses unlabelled images too.
         classes: The classes, in the order of their labels. By default, in natural order.
         subset: A JSON list of the relative paths to keep.
+        fold: The fold that is 'test', after `focus split --folds`. The next fold is 'val'.
+        patient_pattern: A regular expression that finds the patient in a file name.
+        columns: The table's column for 'image', 'label', 'patient', 'split' or 'fold'.
+        uncertain: What -1 in a finding's column means: 'absent', 'present' or 'unlabelled'.
+        default_patient_pattern: A guess, used only if nothing else names the patients.
+        **kwargs: For MMPretrain's `BaseDataset`, such as `pipeline`.
+
+    Example:
+        >>> dataset = MedicalImageDataset('data/knee', 'val', patient_pattern=r'^\\d+')
+        >>> dataset.get_data_info(0)['gt_label']
+        0
     """
 
     def __init__(
@@ -37,35 +51,76 @@ class MedicalImageDataset(BaseDataset):
         with_label: bool = True,
         classes: Sequence[str] | None = None,
         subset: str | None = None,
+        fold: int | None = None,
+        patient_pattern: str | None = None,
+        columns: Columns | None = None,
+        uncertain: str | None = None,
+        default_patient_pattern: str | None = None,
         **kwargs: Any,
     ) -> None:
         self.split, self.table, self.with_label, self.subset = split, ann_file, with_label, subset
+        self.fold = fold
+        self.options: dict[str, Any] = dict(
+            ann_file=ann_file,
+            patient_pattern=patient_pattern,
+            columns=columns,
+            uncertain=uncertain,
+            default_patient_pattern=default_patient_pattern,
+        )
         root = os.path.expanduser(data_root)
         super().__init__(ann_file='', data_root=root, classes=classes, **kwargs)
+        set_training_samples(self.pipeline, self._training_samples)
+
+    @property
+    def index(self) -> DataIndex:
+        return load_index(self.data_root, **self.options)
+
+    def find_split(self, name: str) -> Split:
+        """The images of a split. Subclasses can choose them in another way."""
+        return self.index.split(name, self.fold, self.with_label, self.CLASSES)
 
     def load_data_list(self) -> list[dict[str, Any]]:
-        listing = list_split(self.data_root, self.split, self.table, self.with_label, self.CLASSES)
-        if listing.classes:
-            self._metainfo['classes'] = tuple(listing.classes)
-        if listing.unlabelled:
-            print_log(
-                f'{listing.unlabelled} images of the {self.split} split have no label in the '
-                f'table, which leaves {len(listing.paths)}.',
-                logger='current',
-            )
-        wanted = set(json.loads(Path(self.subset).read_bytes()) if self.subset else listing.paths)
-        if absent := wanted.difference(listing.paths):
+        images = self.find_split(self.split)
+        if images.classes:
+            self._metainfo['classes'] = tuple(images.classes)
+        if images.multi_label:
+            self._metainfo['multi_label'] = True
+        self.images = self._subset_of(images, Path(self.subset)) if self.subset else images
+        return self._samples(self.images)
+
+    def _subset_of(self, images: Split, file: Path) -> Split:
+        wanted = set(json.loads(file.read_bytes()))
+        # A subclass may have held some of the training split out for validation.
+        whole = (
+            self.index.split('train', self.fold, self.with_label)
+            if self.split == 'train'
+            else images
+        )
+        if absent := wanted.difference(whole.paths):
             raise FocusError(
-                f'{self.subset} names images that the {self.split} split lacks: '
+                f'{file} names images that the {self.split} split lacks: '
                 f'{format_list(sorted(absent))}. Make the subset again.'
             )
-        return [
-            {
-                'img_path': os.path.join(self.data_root, path),
-                'img_root': self.data_root,
-                'split_folder': listing.folder,
-                **({'gt_label': listing.labels[index]} if listing.labels else {}),
-            }
-            for index, path in enumerate(listing.paths)
-            if path in wanted
+        return images.select(i for i, path in enumerate(images.paths) if path in wanted)
+
+    def _training_samples(self) -> list[dict[str, Any]]:
+        return self._samples(
+            self.find_split('train' if self.split in ('val', 'test') else self.split)
+        )
+
+    def _samples(self, images: Split) -> list[dict[str, Any]]:
+        samples: list[dict[str, Any]] = [
+            dict(
+                img_path=os.path.join(self.data_root, path),
+                img_root=self.data_root,
+                split_folder=folder,
+            )
+            for path, folder in zip(images.paths, images.folders, strict=True)
         ]
+        labels = [] if images.labels is None else images.labels.tolist()
+        for sample, label in zip(samples, labels, strict=False):
+            sample['gt_label'] = label
+            if images.multi_label:
+                sample['gt_label'] = [number for number, has in enumerate(label) if has]
+                sample['gt_score'] = list(map(float, label))
+        return samples

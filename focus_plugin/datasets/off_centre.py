@@ -1,9 +1,10 @@
 """A constructed test of guidance: each image off-centre on a larger canvas, its map moved along.
 
 The rest of the canvas is a mosaic of patches from the top and bottom quarters of training images,
-drawn without regard to any label. On knees that is bone shaft and soft tissue, with no joint.
+sampled without regard to any label. On knees that is bone shaft and soft tissue, with no joint.
 """
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,10 +12,12 @@ import numpy as np
 
 from ..errors import FocusError, format_list
 from ..files import PathLike
-from ..gaze.destination import replacing
-from ..gaze.maps import NO_GAZE_FIX, map_path, map_paths, read_map, same_aspect, write_map
-from ..images import content_digest, find_images, read_image, resize, write_png
+from ..gaze.maps import map_path, map_paths, no_maps_fix, read_map, write_map
+from ..images import read_image, resize, write_png
+from ..images.digests import content_digest
+from ..outputs import claim_folder
 from ..parallel import parallel_map
+from .index import load_index
 
 _DONORS = 256
 _PATCH = 64
@@ -31,6 +34,7 @@ def write_off_centre(
     canvas: float = 2.0,
     size: int = 448,
     seed: int = 0,
+    overwrite: bool = False,
 ) -> int:
     """Write `out/images` and `out/maps`, which mirror `data_root`. Returns the number of images.
 
@@ -44,25 +48,28 @@ def write_off_centre(
         )
     if seed < 0:
         raise FocusError(f'The seed is {seed}. Give 0 or more.')
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise FocusError(f'{out} exists already. Choose a new folder.')
-    images = find_images(data_root)
-    training = [image for image in images if image.startswith('train/')]
-    if not training:
-        raise FocusError(f'{data_root} has no images in train/. Name the folder that holds it.')
-    maps = map_paths(gaze_root, images)
-    if not gaze_root.is_file() and (missing := [path for path in maps if not path.is_file()]):
-        raise FocusError(f'These maps are missing: {format_list(missing)}. {NO_GAZE_FIX}')
-    donors = np.random.default_rng(seed).permutation(training)[:_DONORS]
-    strips = np.concatenate([_end_strips(data_root / donor) for donor in donors])
-    # One brightness for all, or the mosaic would be a chequerboard.
-    strips = np.clip(strips - strips.mean(axis=(1, 2), keepdims=True) + strips.mean(), 0, 255)
-    strips = np.rint(strips).astype(np.uint8)
-    template = read_map(gaze_root) if gaze_root.is_file() else None
-    with replacing(out) as draft:
-        side = round(size / canvas)
-        placer = _Placer(data_root, gaze_root, template, strips, draft, size, side, seed)
-        parallel_map(placer, images, 'Placing images')
+    index = load_index(data_root)
+    images, training = index.split('', with_label=False), index.split('train', with_label=False)
+    map_paths(out, images.paths)  # refuses two images that would share a file
+    maps = images.map_files(gaze_root)
+    if missing := [path for path in maps if not path.is_file()]:
+        raise FocusError(
+            f'These maps are missing: {format_list(missing)}. {no_maps_fix(data_root)}'
+        )
+    with (
+        claim_folder(out, 'off-centre', overwrite=overwrite) as output,
+        output.replacing() as draft,
+    ):
+        donors = np.random.default_rng(seed).permutation(training.paths)[:_DONORS]
+        strips = np.concatenate([_end_strips(data_root / donor) for donor in donors])
+        # One brightness for all, or the mosaic would be a chequerboard.
+        strips = np.clip(strips - strips.mean(axis=(1, 2), keepdims=True) + strips.mean(), 0, 255)
+        strips = np.rint(strips).astype(np.uint8)
+        template = read_map(gaze_root) if gaze_root.is_file() else None
+        placer = _Placer(data_root, template, strips, draft, size, round(size / canvas), seed)
+        parallel_map(placer, list(zip(images.paths, maps, strict=True)), 'Placing images')
+        for table in filter(None, (index.table and index.table.path, index.splits_file)):
+            shutil.copyfile(table, draft / 'images' / table.name)
     return len(images)
 
 
@@ -83,7 +90,6 @@ def _fading_window(height: int, width: int, margin: float) -> np.ndarray:
 @dataclass
 class _Placer:
     data_root: Path
-    gaze_root: Path
     template: np.ndarray | None
     strips: np.ndarray
     out: Path
@@ -91,28 +97,22 @@ class _Placer:
     image_side: int
     seed: int
 
-    def __call__(self, name: str) -> None:
+    def __call__(self, job: tuple[str, Path]) -> None:
+        name, map_file = job
         path = self.data_root / name
         image = read_image(path, channels=1)[..., 0]
-        heat = self.template
-        if heat is None:
-            heat = read_map(map_path(self.gaze_root, name))
-            if not same_aspect(heat.shape, image.shape):
-                raise FocusError(
-                    f'{map_path(self.gaze_root, name)} has not the aspect ratio of {path}. '
-                    'Make the map cover the whole image.'
-                )
+        heat = read_map(map_file, path) if self.template is None else self.template
         height, width = (max(1, round(n * self.image_side / max(image.shape))) for n in image.shape)
         # Seeded by content, so that the leak check still finds an image that is in two splits.
         rng = np.random.default_rng([self.seed, int(content_digest(path), 16)])
         top, left = rng.integers([self.size - height + 1, self.size - width + 1])
         place = np.s_[top : top + height, left : left + width]
 
-        picture = self._mosaic(rng)
+        canvas = self._mosaic(rng)
         opacity = _fading_window(height, width, _FEATHER * self.image_side)
-        picture[place] += opacity * (resize(image, height, width) - picture[place])
-        write_png(map_path(self.out / 'images', name), np.rint(picture).astype(np.uint8))
-        moved = np.zeros_like(picture)
+        canvas[place] += opacity * (resize(image, height, width) - canvas[place])
+        write_png(map_path(self.out / 'images', name), np.rint(canvas).astype(np.uint8))
+        moved = np.zeros_like(canvas)
         moved[place] = resize(heat, height, width)
         map_side = min(self.size, _MAP_SIDE)
         write_map(map_path(self.out / 'maps', name), resize(moved, map_side, map_side))

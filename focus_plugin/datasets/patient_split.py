@@ -1,71 +1,58 @@
 """A validation split by patient, for data that comes without one."""
 
-import hashlib
-import logging
-import os
-import re
-from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import compress
-from pathlib import Path
 from typing import Any
 
-from mmengine.logging import print_log
+import numpy as np
 from mmpretrain.registry import DATASETS
-from scipy.cluster.hierarchy import DisjointSet
 
 from ..errors import FocusError, format_list
-from ..images.digests import content_digests
-from .listing import Listing, list_split
+from .assignment import count_by_group, linked_groups, shuffled
 from .medical_images import MedicalImageDataset
+from .split import Split
 
 
-def hold_out(
-    patients: Sequence[str], digests: Sequence[str], labels: Sequence[int], share: float, seed: int
-) -> list[bool]:
-    """Choose about `share` of each class. A patient, and copies of an image, stay together."""
-    linked = DisjointSet(patients)
-    first_owner: dict[str, str] = {}
-    for patient, digest in zip(patients, digests, strict=True):
-        linked.merge(patient, first_owner.setdefault(digest, patient))
-    group_of = {
-        patient: name for part in linked.subsets() for name in [min(part)] for patient in part
-    }
-    groups: defaultdict[str, Counter[int]] = defaultdict(Counter)
-    for patient, label in zip(patients, labels, strict=True):
-        groups[group_of[patient]][label] += 1
+def hold_out(groups: Sequence[str], labels: np.ndarray, fraction: float, seed: int) -> np.ndarray:
+    """Choose whole groups that hold about `fraction` of each column of `labels`.
 
-    totals, taken = Counter(labels), Counter[int]()
+    Stored runs were validated on this choice, so it must not change.
+    """
+    labels = labels[:, labels.any(axis=0)]
+    totals, counts = labels.sum(axis=0), count_by_group(groups, labels)
 
-    def miss(counts: Counter[int]) -> float:
-        # A class that is absent on one side is worse than any wrong share.
-        lost = sum(not 0 < counts[label] < total for label, total in totals.items())
-        gaps = sum((counts[label] / total - share) ** 2 for label, total in totals.items())
-        return lost * len(totals) + gaps
+    def error(taken: np.ndarray) -> float:
+        # A class that is absent on one side is worse than any wrong fraction.
+        lost = np.count_nonzero((taken == 0) | (taken == totals))
+        return lost * len(totals) + ((taken / totals - fraction) ** 2).sum()
 
-    held = set()
-    # A hash orders the groups the same way in every version of every library.
-    for name in sorted(
-        groups, key=lambda name: hashlib.sha256(ascii((seed, name)).encode()).digest()
-    ):
-        if miss(taken + groups[name]) < miss(taken):
-            taken += groups[name]
+    held, taken = set(), np.zeros(len(totals))
+    for name in shuffled(list(counts), seed):
+        if error(taken + counts[name]) < error(taken):
+            taken += counts[name]
             held.add(name)
-    return [group_of[patient] in held for patient in patients]
+    return np.array([name in held for name in groups])
 
 
 @DATASETS.register_module()
 class PatientSplitDataset(MedicalImageDataset):
     """The 'train' or 'val' split, with 'val' taken out of 'train' if the data has none.
 
-    Give the training and the validation data set the same arguments.
+    Give the training and the validation data set the same arguments. Unlike `focus split`, it
+    writes nothing, and the split changes when images are added.
 
     Args:
-        patient_pattern: A regular expression whose first match in an image's relative
-            path is its patient. A patient column in the table of labels comes first.
-        val_share: The share of each class to hold out.
+        data_root: The folder that holds `train/`, or just images.
+        split: 'train', 'val' or 'test'.
+        patient_pattern: A regular expression that finds the patient in a file name. A patient
+            column in the table of labels comes before it, and DICOM headers come after it.
+        val_share: The fraction of each class to hold out.
         min_val: The data's own validation split is set aside if it has fewer images.
-        split_seed: Draws the patients. It is not the run's seed, so runs share one split.
+        split_seed: Chooses the patients. It is not the run's seed, so all runs have one split.
+        **kwargs: As for `MedicalImageDataset`.
+
+    Example:
+        >>> train = PatientSplitDataset('data/oct', 'train', patient_pattern=r'-(\\d+)-')
+        >>> val = PatientSplitDataset('data/oct', 'val', patient_pattern=r'-(\\d+)-')
     """
 
     def __init__(
@@ -80,67 +67,47 @@ class PatientSplitDataset(MedicalImageDataset):
     ) -> None:
         if not 0 < val_share < 1:
             raise FocusError(f'val_share is {val_share}. Give a value between 0 and 1.')
-        try:
-            self.patient_pattern = re.compile(patient_pattern) if patient_pattern else None
-        except re.error as error:
-            raise FocusError(f'patient_pattern is no regular expression: {error}.') from error
         self.val_share, self.min_val, self.split_seed = val_share, min_val, split_seed
-        super().__init__(data_root, split, **kwargs)
+        super().__init__(data_root, split, patient_pattern=patient_pattern, **kwargs)
 
-    def load_data_list(self) -> list[dict[str, Any]]:
-        split = self.split
-        if split not in ('train', 'val') or (own := self._own_val_size()) >= self.min_val:
-            return super().load_data_list()
-        self.split = 'train'
-        try:
-            samples = super().load_data_list()
-        finally:
-            self.split = split
-        patients, held = self._patients_and_held_out()
-        if split == 'val':
-            unused = f' Its own {own} validation images are too few, and unused.' if own else ''
-            message = f'{len(held)} training images of {self.data_root} are held out by patient.'
-            print_log(message + unused, 'current', logging.WARNING if own else logging.INFO)
-        return [
-            {**sample, 'patient': patients[sample['img_path']]}
-            for sample in samples
-            if (sample['img_path'] in held) == (split == 'val')
-        ]
+    def find_split(self, name: str) -> Split:
+        index = self.index
+        own = index.splits_in(self.fold).count('val')
+        # A split that `focus split` made is the user's choice, however small.
+        if name not in ('train', 'val') or own >= (1 if index.splits_file else self.min_val):
+            return super().find_split(name)
+        labelled = index.split('train', self.fold, classes=self.CLASSES)
+        held = self._held_out(labelled)
+        if self.with_label:
+            images = labelled.select(np.flatnonzero(held == (name == 'val')))
+        else:
+            images = self._with_unlabelled(labelled.select(np.flatnonzero(held)), name)
+        note = f'{held.sum()} training images are held out by patient for validation.'
+        unused = f" The data's own {own} validation images are too few, and unused." if own else ''
+        images.notes = [*images.notes, note + unused]
+        return images
 
-    def _own_val_size(self) -> int:
-        try:
-            return len(list_split(self.data_root, 'val', self.table, with_label=False).paths)
-        except FocusError:  # Any other fault shows again when 'train' is listed.
-            return 0
+    def _with_unlabelled(self, val: Split, name: str) -> Split:
+        """A held-out patient's unlabelled images are held out too."""
+        images = super().find_split('train')
+        groups, paths = linked_groups(images), set(val.paths)
+        held = {group for group, path in zip(groups, images.paths, strict=True) if path in paths}
+        return images.select(i for i, g in enumerate(groups) if (g in held) == (name == 'val'))
 
-    def _patients_and_held_out(self) -> tuple[dict[str, str], set[str]]:
-        listing = list_split(self.data_root, 'train', self.table, classes=self.CLASSES)
-        paths = [os.path.join(self.data_root, path) for path in listing.paths]
-        labels = listing.labels or []
-        patients = listing.patients or self._patients_by_name(listing)
-        held = hold_out(patients, content_digests(paths), labels, self.val_share, self.split_seed)
-        sides = Counter(label for label, _ in set(zip(labels, held, strict=True)))
-        if lopsided := sorted(listing.classes[label] for label in sides if sides[label] < 2):
+    def _held_out(self, images: Split) -> np.ndarray:
+        if not any(images.patients):
             raise FocusError(
-                f'{self.data_root} has too few patients to put {format_list(lopsided)} in both '
-                'training and validation. Check patient_pattern, or add a val/ folder.'
+                f'{self.data_root} has no validation split, and its patients are not known. Run '
+                '`focus split`, or add a patient column to labels.csv, or give `--patient-pattern '
+                "REGEX` ('.+' if each patient has one image)."
             )
-        return dict(zip(paths, patients, strict=True)), set(compress(paths, held))
-
-    def _patients_by_name(self, listing: Listing) -> list[str]:
-        if self.patient_pattern is None:
+        labels = images.label_matrix()
+        held = hold_out(linked_groups(images), labels, self.val_share, self.split_seed)
+        one_sided = labels[held].any(axis=0) != labels[~held].any(axis=0)
+        if one_sided.any() and not images.multi_label:
+            names = format_list(np.array(images.classes)[one_sided])
             raise FocusError(
-                f'{self.data_root} has no validation split, and its patients are not known. Add '
-                'a val/ folder, or a patient column to labels.csv, or `--cfg-options '
-                "PatientSplitDataset.patient_pattern=REGEX` ('.+' if each has one image)."
+                f'{self.data_root} has too few patients to put {names} in both training and '
+                'validation. Check patient_pattern, or add a val/ folder.'
             )
-        patients = []
-        for path in listing.paths:
-            if not (found := self.patient_pattern.search(path)):
-                raise FocusError(
-                    f'{Path(self.data_root, path)} names no patient by the pattern '
-                    f"'{self.patient_pattern.pattern}'. Set PatientSplitDataset.patient_pattern, "
-                    'or add a val/ folder.'
-                )
-            patients.append(found[0].casefold())
-        return patients
+        return held

@@ -1,47 +1,45 @@
-"""Labelled splits that are known to share no image and no patient."""
+"""The labelled splits that a probe or a study is scored on."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
-from ..datasets.leaks import check_apart, patients_by_pattern
-from ..datasets.listing import Listing, list_split
+from ..datasets.index import load_index
+from ..datasets.leaks import LeakCheck, check_leaks
+from ..datasets.split import Split, describe
 from ..errors import FocusError, format_list
 from ..files import PathLike
-from ..gaze.manifest import read_manifest
-from ..images.digests import content_digests
+from ..images.naming import SPLITS
+from ..lineage import Lineage
 from .results import ScoredImages
-
-# Images that a model has learnt from: for each source, {relative path: content digest}.
-Seen = Mapping[str, Mapping[str, str]]
 
 
 def split_names(with_test: bool) -> tuple[str, ...]:
-    return ('train', 'val', 'test') if with_test else ('train', 'val')
-
-
-@dataclass
-class Split:
-    paths: list[str]
-    labels: list[int]
-    digests: list[str]
-    # Each way in which patients are known, 'column' or 'pattern', names every image's.
-    patients: dict[str, list[str]]
-
-    def scored(self) -> ScoredImages:
-        names = next(iter(self.patients.values()), None)
-        numbers = None if names is None else np.unique(names, return_inverse=True)[1].tolist()
-        return ScoredImages(self.paths, self.labels, numbers)
+    return SPLITS if with_test else SPLITS[:-1]
 
 
 @dataclass
 class LabelledData:
+    """Splits whose labels all refer to the classes that occur in training.
+
+    Args:
+        root: The data set's folder.
+        classes: The names of the labels.
+        splits: 'train', 'val' and perhaps 'test'.
+        fold: The fold that 'test' is, or None for the plain splits.
+
+    Example:
+        >>> data = LabelledData.of_folder('data/knee', patient_pattern=r'^\\d+')
+        >>> print(data.describe(), *data.check().notes())
+    """
+
     root: Path
     classes: list[str]
     splits: dict[str, Split]
-    patient_pattern: str | None
+    fold: int | None = None
 
     @classmethod
     def of_folder(
@@ -50,87 +48,111 @@ class LabelledData:
         with_test: bool = True,
         ann_file: str | None = None,
         patient_pattern: str | None = None,
-    ) -> 'LabelledData':
-        listings = {name: list_split(root, name, ann_file) for name in split_names(with_test)}
-        return cls.of_listings(root, listings, patient_pattern)
+        fold: int | None = None,
+        **options: Any,
+    ) -> Self:
+        """`options` are the other arguments of `load_index`."""
+        index = load_index(root, ann_file, patient_pattern, **options)
+        splits = {name: index.split(name, fold) for name in split_names(with_test)}
+        return cls.of_splits(splits, fold)
 
     @classmethod
-    def of_listings(
-        cls,
-        root: PathLike,
-        listings: Mapping[str, Listing],
-        patient_pattern: str | None = None,
-    ) -> 'LabelledData':
-        train = listings['train']
-        classes = [train.classes[label] for label in sorted(set(train.labels or ()))]
+    def folds_of(cls, root: PathLike, with_test: bool = True, **options: Any) -> list[Self]:
+        """One for each fold; without folds, one for the plain splits."""
+        folds: Sequence[int | None] = load_index(root, **options).folds or [None]
+        return [cls.of_folder(root, with_test, fold=fold, **options) for fold in folds]
+
+    @classmethod
+    def of_splits(cls, splits: Mapping[str, Split], fold: int | None = None) -> Self:
+        train = splits['train']
+        if any(split.labels is None or not split.classes for split in splits.values()):
+            raise FocusError('A data set has no labels, or no image files, so it cannot be scored.')
+        if train.multi_label:
+            return cls(train.root, train.classes, dict(splits), fold)
+        classes = [train.classes[label] for label in np.unique(train.labels)]  # type: ignore[arg-type]
         if len(classes) < 2:
-            raise FocusError(f'{root} has only the class {format_list(classes)}. Two are needed.')
-        index = {name: label for label, name in enumerate(classes)}
-        splits = {}
-        for name, listing in listings.items():
-            names = [listing.classes[label] for label in listing.labels or ()]
+            raise FocusError(
+                f'{train.root} has only the class {format_list(classes)}. Two are needed. If that '
+                'folder holds the classes, give it as the data root.'
+            )
+        numbers = {name: label for label, name in enumerate(classes)}
+        relabelled = {}
+        for name, split in splits.items():
+            assert split.labels is not None
+            names = [split.classes[label] for label in split.labels]
             if unknown := sorted(set(names) - set(classes)):
-                raise FocusError(
-                    f'The {name} split of {root} has classes that no training image has: '
-                    f'{format_list(unknown)}. Spell them alike, or move some images to train.'
+                where = f'The {name} split of {train.root}' + f' in fold {fold}' * (
+                    fold is not None
                 )
-            patients = {'column': list(listing.patients)} if listing.patients else {}
-            if patient_pattern:
-                patients['pattern'] = _every_patient(listing.paths, patient_pattern)
-            splits[name] = Split(list(listing.paths), [index[n] for n in names], [], patients)
-        data = cls(Path(root).expanduser(), classes, splits, patient_pattern)
-        files = [file for name in splits for file in data.files(name)]
-        known = iter(content_digests(files))
-        for split in splits.values():
-            split.digests = [next(known) for _ in split.paths]
-        data.check_leaks({})
-        return data
+                raise FocusError(
+                    f'{where} has classes that no training image has: {format_list(unknown)}. '
+                    'Spell them alike, or add images of them from more patients.'
+                )
+            labels = np.array([numbers[name] for name in names], np.int64)
+            relabelled[name] = replace(split, classes=classes, labels=labels)
+        return cls(train.root, classes, relabelled, fold)
+
+    @property
+    def multi_label(self) -> bool:
+        return self.splits['train'].multi_label
 
     @property
     def held_out(self) -> list[str]:
         return [name for name in self.splits if name != 'train']
 
     def files(self, split: str) -> list[Path]:
-        return [self.root / path for path in self.splits[split].paths]
+        return self.splits[split].files
 
-    def check_maps(self, gaze_roots: Iterable[PathLike], subsets: Iterable[np.ndarray]) -> None:
-        """Raise if the maps come from a model that saw held-out images, or too many labels."""
-        train = self.splits['train']
-        labelled = [{train.digests[index] for index in subset} for subset in subsets]
+    def describe(self) -> str:
+        return describe(self.splits)
+
+    def scored(self, name: str) -> ScoredImages:
+        split = self.splits[name]
+        assert split.labels is not None
+        return ScoredImages(split.paths, split.labels.tolist(), split.groups)
+
+    def missing_classes(self) -> list[str]:
+        """A sentence for each split that lacks a class."""
+        return [
+            f'The {name} split has no image of {format_list(lacking, 20)}.'
+            for name, split in self.splits.items()
+            if len(lacking := np.array(self.classes)[~split.label_matrix().any(axis=0)])
+        ]
+
+    def check(
+        self,
+        lineage: Lineage | None = None,
+        label_subsets: Iterable[Sequence[int] | np.ndarray] = (),
+        allow_overlap: bool = False,
+    ) -> LeakCheck:
+        """Raise on a leak between the splits or from `lineage`. See `check_leaks`."""
+        return check_leaks(self.splits, lineage, label_subsets, allow_overlap)
+
+    # TRANSITION: the rest goes when its callers have moved.
+
+    @classmethod
+    def of_listings(cls, root: Any, listings: Any, patient_pattern: Any = None) -> Self:
+        from ..datasets.patients import group_numbers, patients_by_pattern
+
+        splits = {}
+        for name, it in listings.items():
+            blank = [''] * len(it.paths)
+            by_name = patient_pattern and patients_by_pattern(it.paths, patient_pattern)
+            ids = it.patients or by_name or blank
+            labels = np.array(it.labels)
+            splits[name] = Split(root, it.paths, ids, group_numbers(ids), blank, it.classes, labels)
+        data = cls.of_splits(splits)
+        data.check()
+        return data
+
+    def check_maps(self, gaze_roots: Any, subsets: Any) -> None:
+        subsets = list(subsets)
         for root in gaze_roots:
-            manifest = read_manifest(root) or {}
-            images = manifest.get('training_images') or {}
-            self.check_leaks({f'training of the model that made {root}': images})
-            used = set(images.values()) & set(train.digests)
-            if manifest.get('source') == 'cam' and any(used - allowed for allowed in labelled):
-                raise FocusError(
-                    f'The activation maps in {root} come from a classifier that learnt '
-                    f'{len(used)} training labels, more or others than a subset here allows. Use '
-                    "that classifier's seed and fractions from its own upwards, or make the maps "
-                    'from the smallest subset.'
-                )
+            self.check(Lineage.of_maps(root), subsets)
 
-    def check_leaks(self, seen: Seen) -> None:
-        """Raise if a held-out image or patient is in another split, or among the `seen`."""
-        digests = {n: dict(zip(s.paths, s.digests, strict=True)) for n, s in self.splits.items()}
-        patients = []
-        for way in ('column', 'pattern'):
-            known = {
-                name: dict(zip(split.paths, split.patients[way], strict=True))
-                for name, split in self.splits.items()
-                if way in split.patients
-            }
-            if way == 'pattern' and self.patient_pattern:
-                known |= {n: patients_by_pattern(s, self.patient_pattern) for n, s in seen.items()}
-            patients.append(known)
-        check_apart({**digests, **seen}, patients, self.held_out)
+    def check_leaks(self, seen: Any) -> None:
+        for what, images in seen.items():
+            self.check(Lineage._of_old_record(images, what, what, False))
 
 
-def _every_patient(paths: Sequence[str], pattern: str) -> list[str]:
-    patients = patients_by_pattern(paths, pattern)
-    if missed := [path for path in paths if path not in patients]:
-        raise FocusError(
-            f'The patient pattern {pattern} does not fit {format_list(missed, 3)}. '
-            "Give one that fits every file name, or '' for none."
-        )
-    return [patients[path] for path in paths]
+Split.scored = lambda s: ScoredImages(s.paths, s.labels.tolist(), s.groups)  # type: ignore[attr-defined]

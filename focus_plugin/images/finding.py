@@ -43,14 +43,17 @@ def is_hidden(name: str) -> bool:
     return name.startswith(_NOT_DATA)
 
 
-def _is_image(entry: os.DirEntry[str]) -> bool:
+def is_image(entry: os.DirEntry[str]) -> bool:
     name = entry.name.lower()
     if name.endswith(IMAGE_SUFFIXES):
         return True
     return name != 'dicomdir' and entry.is_file() and is_dicom(entry.path)
 
 
-def _walk(folder: str, prefix: str, parents: frozenset[str]) -> Iterator[str]:
+def walk_files(
+    folder: PathLike, prefix: str = '', parents: frozenset[str] = frozenset()
+) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Every visible file at any depth, with its relative POSIX path, in natural order."""
     real = os.path.realpath(folder)
     if real in parents:  # a link back to a folder above
         return
@@ -58,13 +61,13 @@ def _walk(folder: str, prefix: str, parents: frozenset[str]) -> Iterator[str]:
         if is_hidden(entry.name):
             continue
         if entry.is_dir():
-            yield from _walk(entry.path, f'{prefix}{entry.name}/', parents | {real})
-        elif _is_image(entry):
-            yield prefix + entry.name
+            yield from walk_files(entry.path, f'{prefix}{entry.name}/', parents | {real})
+        else:
+            yield prefix + entry.name, entry
 
 
 def find_images(root: PathLike) -> list[str]:
     """The images at any depth under `root`, as relative POSIX paths in natural order."""
     if not os.path.isdir(root):
         raise FocusError(f'{root} is not a folder. Give the folder that holds the images.')
-    return list(_walk(os.fspath(root), '', frozenset()))
+    return [path for path, entry in walk_files(root) if is_image(entry)]

@@ -52,7 +52,7 @@ def test_a_duplicate_stays_one_so_that_the_leak_is_found(source):
 
 def test_a_failure_leaves_nothing_and_nothing_is_overwritten(source, capsys):
     assert build(source, out='data') == 1
-    assert 'exists already' in capsys.readouterr().err
+    assert '--overwrite' in capsys.readouterr().err
     (source / 'data/test/1/7.png').write_bytes(b'')
     assert build(source) == 1
     assert '7.png' in capsys.readouterr().err

@@ -46,11 +46,11 @@ def test_a_copy_under_another_patients_name_stays_with_its_original(root):
     assert val and not train & val
 
 
-def test_each_class_gives_its_share_also_when_patients_span_classes():
+def test_each_class_gives_its_fraction_also_when_patients_span_classes():
     rng = np.random.default_rng(0)
     owners = rng.integers(0, 1500, 4000).astype(str)
     labels = rng.choice(3, 4000, p=[0.8, 0.15, 0.05])
-    held = np.array(hold_out(owners.tolist(), list(map(str, range(4000))), labels.tolist(), 0.2, 0))
+    held = np.array(hold_out(owners.tolist(), np.eye(3)[labels], 0.2, 0))
     np.testing.assert_allclose([held[labels == label].mean() for label in range(3)], 0.2, atol=0.02)
     assert not set(owners[held]) & set(owners[~held])
 
@@ -82,8 +82,9 @@ def test_a_subset_never_brings_validation_images_into_training(root):
     ('options', 'message'),
     [
         (dict(patient_pattern=None), 'patients are not known'),
-        (dict(patient_pattern=r'person\d+'), r'p0_0\.png names no patient'),
-        (dict(patient_pattern='p'), 'too few patients to put a, b'),
+        (dict(patient_pattern=r'person\d+'), r'does not fit train/a/p0_0\.png'),
+        (dict(patient_pattern='p'), 'every image .* the same patient'),
+        (dict(patient_pattern='/[ab]/'), 'too few patients to put a, b'),
         (dict(patient_pattern='('), 'no regular expression'),
         (dict(val_share=15), 'between 0 and 1'),
     ],

@@ -1,6 +1,6 @@
 import pytest
 
-from focus_plugin.datasets.listing import list_split
+from focus_plugin.datasets.index import load_index
 from focus_plugin.errors import FocusError
 
 
@@ -10,9 +10,13 @@ def make(root, *names):
         (root / name).touch()
 
 
+def list_split(root, split='train', with_label=True, classes=None, fold=None, **options):
+    return load_index(root, **options).split(split, fold, with_label, classes)
+
+
 def labelled(root, split='train', **settings):
-    listing = list_split(root, split, **settings)
-    return dict(zip(listing.paths, listing.labels, strict=True))
+    found = list_split(root, split, **settings)
+    return dict(zip(found.paths, found.labels.tolist(), strict=True))
 
 
 def test_class_folders_share_one_order_across_splits(tmp_path):
@@ -51,7 +55,7 @@ def test_tables_as_people_save_them(text, encoding, tmp_path):
     make(tmp_path, 'train/é 1.dcm', 'train/b.dcm', 'train/c.dcm', 'train/d.dcm')
     (tmp_path / 'labels.csv').write_bytes(text.encode(encoding))
     assert labelled(tmp_path) == {'train/b.dcm': 2, 'train/c.dcm': 1, 'train/é 1.dcm': 0}
-    assert list_split(tmp_path).unlabelled == 1
+    assert '1 images of the train split have no label' in load_index(tmp_path).describe()
     assert len(list_split(tmp_path, with_label=False).paths) == 4
 
 
