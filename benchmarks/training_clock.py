@@ -38,6 +38,8 @@ def peak_gib() -> float:
 
 @HOOKS.register_module()
 class ClockHook(Hook):
+    leaves_data_alone = True
+
     def __init__(self, wait_after: int = 0, skip: int = 1, four_workers_from: int = 0) -> None:
         self.wait_after, self.skip, self.four_workers_from = wait_after, skip, four_workers_from
         self.ends: list[float] = []
@@ -54,7 +56,7 @@ class ClockHook(Hook):
     def after_train_epoch(self, runner: Any) -> None:
         self.ends.append(now())
         if len(self.ends) == self.four_workers_from:
-            vars(runner.train_loop).pop('_batch_stream')._shutdown_workers()
+            runner.train_loop._close_stream()
             runner.train_dataloader.num_workers = 4
 
     def after_train(self, runner: Any) -> None:

@@ -2,16 +2,23 @@
 from .datasets.gaze_maps import GazeMapDataset, PackGazeInputs
 from .datasets.medical_images import MedicalImageDataset
 from .datasets.patient_split import PatientSplitDataset
+from .engine.hooks.checkpoint import FocusCheckpointHook
 from .engine.hooks.fast_training import FastTrainingHook
+from .engine.hooks.gaze_log import GazeLogHook
 from .engine.hooks.guided_random_mask import GuidedRandomMaskHook
 from .engine.hooks.knn import KnnHook
+from .engine.hooks.run_check import RunCheckHook
+from .engine.hooks.safe_stop import SafeStopHook
+from .engine.loops import FocusEpochLoop, FocusIterLoop
 from .engine.optim.auto_amp import AutoAmpOptimWrapper
 from .engine.optim.lars import FusedLARS
 from .engine.optim.schedule import WarmupCosineLR
+from .engine.runner import FocusRunner
 from .errors import FocusError
-from .evaluation.ordinal_metric import OrdinalMetric
+from .evaluation.ordinal_metric import DiagnosticMetric, OrdinalMetric
 from .evaluation.saliency_metric import SaliencyMetric
 from .models.gaze_predictor import GazePredictor
+from .models.guided_random_masker import GuidedRandomMasker
 from .models.timm_network import TimmNetwork
 from .transforms import (
     FocusCrop,
@@ -29,17 +36,24 @@ __version__: str
 
 __all__ = [
     'AutoAmpOptimWrapper',
+    'DiagnosticMetric',
     'FastTrainingHook',
+    'FocusCheckpointHook',
     'FocusCrop',
     'FocusCutout',
+    'FocusEpochLoop',
     'FocusError',
+    'FocusIterLoop',
     'FocusMask',
+    'FocusRunner',
     'FocusViews',
     'FusedLARS',
+    'GazeLogHook',
     'GazeMapDataset',
     'GazePredictor',
     'GuidedRandomMask',
     'GuidedRandomMaskHook',
+    'GuidedRandomMasker',
     'KnnHook',
     'LoadGazeMap',
     'LoadMedicalImage',
@@ -47,6 +61,8 @@ __all__ = [
     'OrdinalMetric',
     'PackGazeInputs',
     'PatientSplitDataset',
+    'RunCheckHook',
+    'SafeStopHook',
     'SaliencyMetric',
     'TimmNetwork',
     'WarmupCosineLR',

@@ -1,5 +1,6 @@
 default_scope = 'mmpretrain'
 custom_imports = dict(imports=['focus_plugin'])
+runner_type = 'FocusRunner'
 
 default_hooks = dict(
     timer=dict(type='IterTimerHook'),

@@ -1,63 +1,43 @@
 """From a config and the command line's choices to a run."""
 
 import os
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine.config import Config, DictAction
+from mmengine.config import Config
+from mmengine.hooks import Hook
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
-from mmengine.utils import import_modules_from_strings
 
 from ..config_tree import datasets_in, dicts_in, of_type
+from ..engine.options import merge_options
+from ..engine.work_dir import latest_checkpoint
 from ..errors import FocusError
 from ..files import PathLike
 from ..parallel import usable_cores
 from ..shipped import find_config
+from .backbone import apply_backbone
 
 LOADERS = ('train_dataloader', 'val_dataloader', 'test_dataloader')
 
 
-def parse_options(pairs: Sequence[str] | None) -> dict[str, Any]:
-    """`KEY=VALUE` words, read as MMEngine's `--cfg-options` reads them."""
-    options = {}
-    for pair in pairs or ():
-        key, equals, value = pair.partition('=')
-        if not equals:
-            raise FocusError(f'--cfg-options takes KEY=VALUE, and got {pair!r}.')
-        options[key] = DictAction._parse_iterable(value)
-    return options
-
-
-def merge_options(cfg: Config, options: Mapping[str, Any]) -> None:
-    """Like `merge_from_dict`, and `FocusViews.crop.keep` reaches every item of that type."""
-    for key, value in options.items():
-        first, *rest = key.split('.')
-        if not (rest and first[:1].isupper() and first not in cfg):
-            try:
-                cfg.merge_from_dict({key: value})
-            except (KeyError, TypeError) as error:
-                raise FocusError(f'{key} is no setting of {cfg.filename}. Check it.') from error
-            continue
-        if not (items := of_type(cfg._cfg_dict, first)):
-            raise FocusError(f'{key} names {first}, which {cfg.filename} does not use.')
-        for item in items:
-            for name in rest[:-1]:
-                if item.get(name) is None:
-                    item[name] = {}
-                item = item[name]
-            item[rest[-1]] = value
-    import_modules_from_strings(**cfg.get('custom_imports') or {'imports': None})
-
-
 def _read(path: Path) -> Config:
+    # Last, so that `custom_imports` finds a module beside the config, which hides no other.
+    if (folder := str(path.parent.absolute())) not in sys.path:
+        sys.path.append(folder)
     try:
         return Config.fromfile(path)
     except FocusError:
         raise
     except Exception as error:  # a config is a program, and can fail in any way
+        if isinstance(error, ImportError) and 'custom modules' in str(error):
+            raise FocusError(
+                f'{path}: `custom_imports` failed ({error.__cause__}). Install that module, or '
+                'put it beside the config or on PYTHONPATH.'
+            ) from error
         reason = str(error).strip().partition('\n')[0]
         raise FocusError(
             f'{path} cannot be read as a config: {type(error).__name__}: {reason}'
@@ -70,8 +50,18 @@ def load_config(
     gaze_root: PathLike | None = None,
     work_dir: PathLike | None = None,
     cfg_options: Mapping[str, Any] | None = None,
+    backbone: str | None = None,
 ) -> Config:
-    """Read a config file, or a shipped config by its name, and point it at the data."""
+    """Read a config file, or a shipped config by its name, and point it at the data.
+
+    Args:
+        name: A config's path, or a shipped config's name.
+        data_root: The folder of images, for every data set in the config.
+        gaze_root: A map folder or one map, for every transform that loads maps.
+        work_dir: Where logs and checkpoints go. By default, `work_dirs/` and the config's name.
+        cfg_options: Settings by their path or type, as `--cfg-options` takes them.
+        backbone: Weights to start from, which bring their architecture and normalisation.
+    """
     path = find_config(name)
     cfg = _read(path)
     cfg.work_dir = os.fspath(work_dir or cfg.get('work_dir') or Path('work_dirs', path.stem))
@@ -81,38 +71,55 @@ def load_config(
         loader.setdefault('collate_fn', {'type': 'default_collate'})
         for dataset in datasets_in(loader) if data_root else ():
             dataset.setdefault('data_root', None)
-    for step in of_type(cfg._cfg_dict, 'LoadGazeMap') if gaze_root else ():
-        step.setdefault('gaze_root', None)
+    for transform in of_type(cfg._cfg_dict, 'LoadGazeMap') if gaze_root else ():
+        transform.setdefault('gaze_root', None)
     for settings in dicts_in(cfg._cfg_dict):
         for key, root in (('data_root', data_root), ('gaze_root', gaze_root)):
             if root and key in settings:
                 settings[key] = os.fspath(root)
     for dataset in datasets_in([cfg.get(name) for name in LOADERS]) if data_root else ():
-        for step in of_type(dataset['pipeline'], 'LoadGazeMap'):
-            # Stock data sets do not tell their samples the root.
+        for transform in of_type(dataset['pipeline'], 'LoadGazeMap'):
+            # Upstream data sets do not tell their samples the root.
             if not of_type(dataset, 'MedicalImageDataset'):
-                step['img_root'] = dataset['data_root']
+                transform['img_root'] = dataset['data_root']
     merge_options(cfg, cfg_options or {})
+    apply_backbone(cfg, backbone, cfg_options or ())
     return cfg
 
 
+def resume_if_begun(cfg: Config) -> None:
+    """Continue from the work dir's latest checkpoint. With none, start as the config says."""
+    cfg.resume = latest_checkpoint(cfg.work_dir) is not None
+    if cfg.resume:
+        cfg.load_from = None
+
+
 def build_runner(cfg: Config) -> Runner:
-    # What a batch holds does not depend on the number of workers, so this changes no result.
+    """The runner that the config names, or else `FocusRunner`."""
+    cfg.setdefault('runner_type', 'FocusRunner')
+    # Under FocusRunner a batch does not depend on the number of workers, so no result changes.
     cores = max(1, usable_cores() // int(os.environ.get('LOCAL_WORLD_SIZE', 1)))
     for loader in filter(None, map(cfg.get, LOADERS)):
-        loader['num_workers'] = min(loader.get('num_workers', 0), cores)
-        if not loader['num_workers']:
+        if cfg.runner_type == 'FocusRunner':
+            loader['num_workers'] = min(loader.get('num_workers', 0), cores)
+        if not loader.get('num_workers'):
             loader['persistent_workers'] = False
             loader.pop('prefetch_factor', None)
         if not torch.cuda.is_available():
             loader['pin_memory'] = False
-    for name in ('fast', 'knn'):  # the Runner lets None remove its own hooks only
-        if (cfg.get('default_hooks') or {}).get(name, True) is None:
-            del cfg.default_hooks[name]
-    return RUNNERS.build(cfg) if 'runner_type' in cfg else Runner.from_cfg(cfg)
+    return RUNNERS.build(cfg)
 
 
-def train(cfg: Config) -> Runner:
+def train(cfg: Config, hooks: Iterable[Hook] = ()) -> Runner:
+    """Train a config. `hooks` are added to the runner, and are no part of the stored config."""
     runner = build_runner(cfg)
+    for hook in hooks:
+        runner.register_hook(hook)
     runner.train()
     return runner
+
+
+__all__ = [
+    *('LOADERS', 'build_runner', 'load_config', 'merge_options', 'parse_options'),
+    *('resume_if_begun', 'train'),
+]

@@ -6,6 +6,7 @@ Commands import what they need when they run, so that `--help` is instant.
 import argparse
 import errno
 import sys
+import warnings
 from collections.abc import Sequence
 
 from .. import __version__
@@ -39,6 +40,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
+    # mmcv-lite asks for an operator that nothing here uses, and its advice breaks the environment.
+    warnings.filterwarnings('ignore', 'Fail to import ``MultiScaleDeformableAttention``')
     try:
         return args.run(args) or 0
     except FocusError as error:

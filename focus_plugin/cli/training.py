@@ -5,13 +5,35 @@ import os
 from typing import Any
 
 from ..errors import FocusError
+from ..shipped import shipped_configs
+from .arguments import Commands, add_command, overwrite_argument
+
+
+def add_commands(commands: Commands) -> None:
+    add_command(
+        commands,
+        'train',
+        'train a model from a config',
+        _train_arguments,
+        _train,
+        'focus train simclr_focus --data-root data/mine --gaze-root data/maps',
+    )
+    add_command(
+        commands,
+        'test',
+        'score a checkpoint on the test split',
+        _test_arguments,
+        _test,
+        'focus test finetune work_dirs/finetune/best_*.pth --data-root data/mine',
+    )
 
 
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument('config', help='a config file, or the name of a shipped one')
-    parser.add_argument('--data-root', help='the folder that holds train/, val/ and test/')
-    parser.add_argument('--gaze-root', help='a map folder that mirrors the data root, or one map')
-    parser.add_argument(
+    add = parser.add_argument
+    add('config', help=f'a config file, or a shipped one: {", ".join(shipped_configs())}')
+    add('--data-root', metavar='DIR', help='the folder of images')
+    add('--gaze-root', metavar='PATH', help='a map folder that mirrors the data root, or one map')
+    add(
         '--cfg-options',
         nargs='+',
         action='extend',
@@ -20,71 +42,78 @@ def add_config_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_run_arguments(parser: argparse.ArgumentParser) -> None:
+def _run_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
-    parser.add_argument('--work-dir', help='where logs and checkpoints go')
-    parser.add_argument('--amp', action='store_true', help='use mixed precision')
-    parser.add_argument('--no-pin-memory', action='store_true', help="turn off loaders' pin_memory")
-    parser.add_argument('--launcher', choices=['none', 'pytorch', 'slurm', 'mpi'], default='none')
-    parser.add_argument(
-        '--local_rank', '--local-rank', type=int, default=0, help='set by launchers'
+    add = parser.add_argument
+    add('--work-dir', metavar='DIR', help='where logs and checkpoints go')
+    add('--amp', action='store_true', help='use mixed precision')
+    add('--no-pin-memory', action='store_true', help="turn off the loaders' pin_memory")
+    add('--launcher', choices=['none', 'pytorch', 'slurm', 'mpi'], default='none')
+    add('--local_rank', '--local-rank', type=int, default=0, help='set by launchers')
+
+
+def _train_arguments(parser: argparse.ArgumentParser) -> None:
+    _run_arguments(parser)
+    add = parser.add_argument
+    add(
+        '--backbone',
+        metavar='WEIGHTS',
+        help='start from a checkpoint or hf://timm/NAME, with its architecture and normalisation',
     )
+    add('--resume', nargs='?', const='auto', help="continue from a file, or the work dir's latest")
+    add('--allow-changes', action='store_true', help='resume although settings have changed')
+    add('--no-validate', action='store_true', help='skip validation')
+    add('--auto-scale-lr', action='store_true', help='scale the learning rate to the global batch')
+    add('--no-persistent-workers', action='store_true', help='restart the workers each epoch')
 
 
-def add_commands(commands: 'argparse._SubParsersAction[argparse.ArgumentParser]') -> None:
-    train = commands.add_parser('train', help='train a model from a config')
-    _add_run_arguments(train)
-    train.add_argument(
-        '--resume', nargs='?', const='auto', help="continue from a file, or the work dir's latest"
-    )
-    train.add_argument('--no-validate', action='store_true', help='skip validation')
-    train.add_argument('--auto-scale-lr', action='store_true', help='scale it to the global batch')
-    train.add_argument(
-        '--no-persistent-workers', action='store_true', help='restart them each epoch'
-    )
-    train.set_defaults(run=_train)
-
-    test = commands.add_parser('test', help='score a checkpoint on the test split')
-    _add_run_arguments(test)
-    test.add_argument('checkpoint')
-    test.add_argument('--out', help='a file for the results')
-    test.add_argument('--out-item', choices=['metrics', 'pred'], help='what --out gets (pred)')
-    test.add_argument('--show', action='store_true', help='show predictions in a window')
-    test.add_argument('--show-dir', help='save pictures of predictions here')
-    test.add_argument('--interval', type=int, default=1, help='picture every Nth sample')
-    test.add_argument('--wait-time', type=float, default=2, help='seconds to show each')
-    test.add_argument('--tta', action='store_true', help='test-time augmentation')
-    test.set_defaults(run=_test)
+def _test_arguments(parser: argparse.ArgumentParser) -> None:
+    _run_arguments(parser)
+    add = parser.add_argument
+    add('checkpoint')
+    add('--out', metavar='FILE', help='a file for the results')
+    add('--out-item', choices=['metrics', 'pred'], help='what --out gets (default: pred)')
+    overwrite_argument(add)
+    add('--show', action='store_true', help='show predictions in a window')
+    add('--show-dir', metavar='DIR', help='save images of the predictions here')
+    add('--interval', type=int, default=1, help='show or save every Nth sample')
+    add('--wait-time', type=float, default=2, help='seconds to show each')
+    add('--tta', action='store_true', help='use test-time augmentation')
 
 
-def _config(args: argparse.Namespace, flags: dict[str, Any]) -> Any:
+def _config(args: argparse.Namespace, flags: dict[str, Any], backbone: str | None) -> Any:
     """The config with the flags' settings, then `--cfg-options`, which win."""
-    from ..apis.train import LOADERS, load_config, merge_options, parse_options
+    from ..apis.train import LOADERS, load_config
+    from ..engine.options import parse_options
 
     os.environ.setdefault('LOCAL_RANK', str(args.local_rank))
-    cfg = load_config(args.config, args.data_root, args.gaze_root, args.work_dir)
+    options = {'launcher': args.launcher, **flags, **parse_options(args.cfg_options)}
+    cfg = load_config(args.config, args.data_root, args.gaze_root, args.work_dir, options, backbone)
     for loader in filter(None, map(cfg.get, LOADERS)):
         if args.no_pin_memory:
             loader.pin_memory = False
         if getattr(args, 'no_persistent_workers', False):
             loader.persistent_workers = False
-    merge_options(cfg, {'launcher': args.launcher, **flags, **parse_options(args.cfg_options)})
     return cfg
 
 
 def _train(args: argparse.Namespace) -> None:
-    from ..apis.train import train
+    from ..apis.train import resume_if_begun, train
 
     flags: dict[str, Any] = {}
-    if args.no_validate:
-        flags |= dict.fromkeys(('val_cfg', 'val_dataloader', 'val_evaluator'))
-    if args.resume:
-        flags |= {'resume': True, 'load_from': None if args.resume == 'auto' else args.resume}
+    if args.resume not in (None, 'auto'):
+        flags |= {'resume': True, 'load_from': args.resume}
+    if args.allow_changes:
+        flags['allow_changes'] = True
     if args.auto_scale_lr:
         flags['auto_scale_lr.enable'] = True
-    cfg = _config(args, flags)
+    cfg = _config(args, flags, args.backbone)
     if not cfg.get('train_dataloader'):
         raise FocusError(f'{args.config} has no `train_dataloader`. Give a training config.')
+    if args.no_validate:
+        cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
+    if args.resume == 'auto':
+        resume_if_begun(cfg)
     if args.amp and cfg.optim_wrapper.get('type') != 'AutoAmpOptimWrapper':
         cfg.optim_wrapper.type = 'AmpOptimWrapper'
     train(cfg)
@@ -107,7 +136,7 @@ def _test(args: argparse.Namespace) -> None:
             'out_dir': args.show_dir,
             'interval': args.interval,
         }
-    cfg = _config(args, flags)
+    cfg = _config(args, flags, None)
     if not cfg.get('test_dataloader'):
         raise FocusError(
             f'{args.config} has no `test_dataloader`. Score a pre-trained backbone with '
@@ -115,4 +144,4 @@ def _test(args: argparse.Namespace) -> None:
         )
     if args.tta:
         add_flip_tta(cfg)
-    test(cfg, args.out, args.out_item or 'pred')
+    test(cfg, args.out, args.out_item or 'pred', args.overwrite)

@@ -1,6 +1,7 @@
-"""Repairs to the upstream stack, one file each, each saying when it can go.
+"""Repairs of upstream crashes, one in each file. None changes a run that works without it.
 
-A repair is a module with `apply(upstream)`, called once that upstream module has loaded.
+A repair is a module with `apply(upstream)`, which is called once that upstream module has loaded.
+tests/compat/test_still_needed.py shows each crash, and fails once upstream has fixed it.
 """
 
 from functools import partial
@@ -14,24 +15,13 @@ REPAIRS = [
     ('config_bom', 'mmengine.config.config'),
     ('injected_scope', 'mmengine.runner'),
     ('checkpoint_loading', 'mmengine.runner'),
-    ('checkpoint_saving', 'mmengine.runner'),
-    ('pretrained', 'mmengine.model.weight_init'),
-    ('resuming', 'mmengine.runner'),
-    ('hook_state', 'mmengine.runner'),
-    ('runner_names', 'mmengine.runner'),
-    ('cpu_distributed', 'mmengine.runner'),
-    ('slurm_port', 'mmengine.runner'),
     ('cpu_amp', 'mmengine.optim.optimizer.amp_optimizer_wrapper'),
-    ('seeding', 'mmengine.runner'),
-    ('batch_stream', 'mmengine.runner'),
     ('hue', 'mmcv'),
-    ('lite_warning', 'mmcv'),
     ('multimodal', 'mmpretrain.utils.dependency'),
     ('high_bit_depth', 'mmpretrain.datasets.transforms'),
     ('selfsup_batches', 'mmpretrain.models.utils.data_preprocessor'),
     ('flatten_view', 'mmpretrain.models.backbones'),
     ('top_k', 'mmpretrain.evaluation.metrics.single_label'),
-    ('mixup_alpha', 'mmpretrain.models.utils.batch_augments.mixup'),
 ]
 
 

@@ -1,27 +1,31 @@
-"""Load MMEngine's checkpoints without running anything in them.
+"""From torch 2.6 on, MMEngine cannot read its own checkpoints: they hold its log history.
 
-Their log history is more than `weights_only=True` admits, and some loaders (URLs, the onedl
-fork) unpickle freely. The allow-list can go when MMEngine stores plain data. Safetensors files
-and `hf://owner/model` names are accepted wherever a checkpoint is.
+A file that MMEngine's loader fails on is read again with that history allowed, and with no code.
+So are safetensors files and `hf://owner/model` names.
 """
 
+import pickle
 from typing import Any
 
-from ..checkpoints import HUB, data_only, read_checkpoint
+from wrapt import FunctionWrapper
+
+from ..checkpoints import HUB, read_checkpoint
 
 
-def load_from_local(filename: str, map_location: Any) -> dict[str, Any]:
+def _load_local(upstream: Any, _: Any, args: tuple, kwargs: dict) -> Any:
+    try:
+        return upstream(*args, **kwargs)
+    except pickle.UnpicklingError:
+        return read_checkpoint(*args)
+
+
+def load_from_hub(filename: str, map_location: Any) -> dict[str, Any]:
     """MMEngine logs a loader by this form of name."""
     return read_checkpoint(filename, map_location)
 
 
 def apply(runners: Any) -> None:
     loader = runners.CheckpointLoader
-    loader.register_scheme(['', HUB], load_from_local, force=True)
-    stock = loader.load_checkpoint
-
-    def load_checkpoint(*args: Any, **kwargs: Any) -> Any:
-        with data_only():
-            return stock(*args, **kwargs)
-
-    loader.load_checkpoint = staticmethod(load_checkpoint)
+    loader.register_scheme('', FunctionWrapper(loader._schemes[''], _load_local), force=True)
+    if HUB not in loader._schemes:
+        loader.register_scheme(HUB, load_from_hub)

@@ -18,9 +18,9 @@ def _installed_path(package: str) -> str | None:
     return str(Path(spec.origin).parent) if spec and spec.origin else None
 
 
-def _config_path(stock: Any, _: Any, args: tuple, kwargs: dict) -> tuple[str, str | None]:
+def _config_path(upstream: Any, _: Any, args: tuple, kwargs: dict) -> tuple[str, str | None]:
     package, _, name = args[0].partition('::')
-    return (str(CONFIGS / name), None) if package == 'focus_plugin' else stock(*args, **kwargs)
+    return (str(CONFIGS / name), None) if package == 'focus_plugin' else upstream(*args, **kwargs)
 
 
 def apply(config: Any) -> None:

@@ -12,9 +12,10 @@ def _contiguous(module: Any, args: tuple, features: Any) -> Any:
     return features.contiguous()
 
 
-def _build(stock: Any, backbone: Any, args: tuple, kwargs: dict) -> None:
-    stock(*args, **kwargs)
-    backbone.features[-1].register_forward_hook(_contiguous)
+def _build(upstream: Any, backbone: Any, args: tuple, kwargs: dict) -> None:
+    upstream(*args, **kwargs)
+    if backbone.num_classes > 0:
+        backbone.features[-1].register_forward_hook(_contiguous)
 
 
 def apply(backbones: Any) -> None:

@@ -1,6 +1,6 @@
 """`ColorJitter` and `GaussianBlur` go through Pillow, which takes only three uint8 channels.
 
-Other images get the same operations in floating point. It can go when those steps do that.
+Other images get the same operations in floating point. It can go when those transforms do that.
 """
 
 from typing import Any
@@ -16,38 +16,45 @@ def _pillow_takes(image: Any) -> bool:
     )
 
 
-def _jitter(stock: Any, step: Any, args: tuple, kwargs: dict) -> dict:
+def _opencv_takes(image: np.ndarray, transform: Any) -> bool:
+    needs_colour = any(
+        value is not None for value in (transform.contrast, transform.saturation, transform.hue)
+    )
+    return transform.backend != 'pillow' and (np.atleast_3d(image).shape[2] > 1 or not needs_colour)
+
+
+def _jitter(upstream: Any, transform: Any, args: tuple, kwargs: dict) -> dict:
     results = args[0] if args else kwargs['results']
     image = results['img']
-    if _pillow_takes(image):
-        return stock(results)
+    if _pillow_takes(image) or _opencv_takes(image, transform):
+        return upstream(results)
     whole = image.dtype.kind in 'iu'
     top = np.iinfo(image.dtype).max if whole else 255
     colour = image.shape[2:] == (3,)
-    levels = image.astype(np.float32)
-    order, *factors = step._rand_params()
+    values = image.astype(np.float32)
+    order, *factors = transform._rand_params()
     for index in order:  # brightness, contrast, saturation, hue
         if (factor := factors[index]) is None or (index > 1 and not colour):
             continue
         if index == 3:
-            hsv = cv2.cvtColor(levels, cv2.COLOR_BGR2HSV)
+            hsv = cv2.cvtColor(values, cv2.COLOR_BGR2HSV)
             hsv[..., 0] = (hsv[..., 0] + 360 * factor) % 360
-            levels = cv2.cvtColor(hsv, cv2.COLOR_HSV2BGR)
+            values = cv2.cvtColor(hsv, cv2.COLOR_HSV2BGR)
             continue
-        grey = cv2.cvtColor(levels, cv2.COLOR_BGR2GRAY)[..., None] if colour else levels
+        grey = cv2.cvtColor(values, cv2.COLOR_BGR2GRAY)[..., None] if colour else values
         neutral = (0, grey.mean(), grey)[index]
-        levels = np.clip(neutral + np.float32(factor) * (levels - neutral), 0, top)
-    results['img'] = (np.rint(levels) if whole else levels).astype(image.dtype)
+        values = np.clip(neutral + np.float32(factor) * (values - neutral), 0, top)
+    results['img'] = (np.rint(values) if whole else values).astype(image.dtype)
     return results
 
 
-def _blur(stock: Any, step: Any, args: tuple, kwargs: dict) -> dict:
+def _blur(upstream: Any, transform: Any, args: tuple, kwargs: dict) -> dict:
     results = args[0] if args else kwargs['results']
     image = results['img']
     if _pillow_takes(image) or (image.dtype == np.uint8 and image.shape[2:] != (1,)):
-        return stock(results)
-    if not step.random_disable():
-        radius = step.random_magnitude() if step.radius is None else step.radius
+        return upstream(results)
+    if not transform.random_disable():
+        radius = transform.random_magnitude() if transform.radius is None else transform.radius
         if radius > 0:
             results['img'] = cv2.GaussianBlur(image, (0, 0), radius).reshape(image.shape)
     return results

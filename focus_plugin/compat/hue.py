@@ -14,9 +14,9 @@ class _WrappingShift(float):
 
 
 def apply(mmcv: Any) -> None:
-    stock = mmcv.adjust_hue
+    upstream = mmcv.adjust_hue
 
     def adjust_hue(img: Any, hue_factor: float, backend: str | None = None) -> Any:
-        return stock(img, _WrappingShift(hue_factor), backend)
+        return upstream(img, _WrappingShift(hue_factor), backend)
 
     mmcv.adjust_hue = mmcv.image.adjust_hue = adjust_hue

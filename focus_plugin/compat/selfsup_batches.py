@@ -1,7 +1,4 @@
-"""Let `SelfSupDataPreprocessor` take grey views, uncollated views and extra keys.
-
-It can go when that class does.
-"""
+"""`SelfSupDataPreprocessor` crashes on grey views, on uncollated views and on extra keys."""
 
 from typing import Any
 
@@ -9,24 +6,22 @@ import torch
 from wrapt import wrap_function_wrapper
 
 
-def _forward(stock: Any, preprocessor: Any, args: tuple, kwargs: dict) -> Any:
-    data, *rest = args
-    if not isinstance(data, dict) or 'inputs' not in data:
-        return stock(*args, **kwargs)
-    wants_colour = preprocessor._channel_conversion or (
-        preprocessor._enable_normalize and len(preprocessor.mean) == 3
-    )
+def _forward(upstream: Any, preprocessor: Any, args: tuple, kwargs: dict) -> Any:
+    if not args or not isinstance(data := args[0], dict) or 'inputs' not in data:
+        return upstream(*args, **kwargs)
 
     def as_batch(view: Any) -> Any:
         if isinstance(view, (list, tuple)):  # from pseudo_collate, the Runner's default
             view = torch.stack(list(view))
-        if wants_colour and view.ndim == 4 and view.shape[1] == 1:
+        if preprocessor._channel_conversion and view.ndim == 4 and view.shape[1] == 1:
             return preprocessor.cast_data(view).expand(-1, 3, -1, -1)
         return view
 
     inputs = data['inputs']
     inputs = [as_batch(view) for view in inputs] if isinstance(inputs, list) else as_batch(inputs)
-    return stock({'inputs': inputs, 'data_samples': data.get('data_samples')}, *rest, **kwargs)
+    if len(data) != 2:
+        data = {'inputs': None, 'data_samples': data.get('data_samples')}
+    return upstream({**data, 'inputs': inputs}, *args[1:], **kwargs)
 
 
 def apply(preprocessors: Any) -> None:

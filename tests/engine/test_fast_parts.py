@@ -22,7 +22,7 @@ from tests import tiny
 @pytest.mark.parametrize(
     'settings', [{}, dict(momentum=0.9, dampening=0.2), dict(momentum=0.9, nesterov=True)]
 )
-def test_fused_lars_takes_the_stock_steps(settings):
+def test_fused_lars_takes_the_upstream_steps(settings):
     torch.manual_seed(0)
     start = [
         torch.randn(4, 3, 2, 2),
@@ -47,19 +47,19 @@ def test_fused_lars_takes_the_stock_steps(settings):
 
 
 @pytest.mark.parametrize('kind', [CosineEMA, ExponentialMovingAverage])
-def test_fused_momentum_update_is_the_stock_one(kind):
+def test_fused_momentum_update_is_the_upstream_one(kind):
     torch.manual_seed(0)
     MessageHub.get_instance('momentum').update_info('max_iters', 6)
     model = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.BatchNorm1d(4))
-    stock, fused = kind(model, momentum=0.3), kind(model, momentum=0.3)
+    upstream, fused = kind(model, momentum=0.3), kind(model, momentum=0.3)
     update = FusedUpdate(fused, max_iters=6)
     for _ in range(5):
         model(torch.randn(8, 3))
         for weight in model.parameters():
             weight.data.normal_()
-        stock.update_parameters(model)
+        upstream.update_parameters(model)
         update(model)
-        torch.testing.assert_close(fused.state_dict(), stock.state_dict())
+        torch.testing.assert_close(fused.state_dict(), upstream.state_dict())
 
 
 # Wide enough to be laid out channels-last on a CPU.
@@ -81,19 +81,21 @@ def train_in_float64(cfg):
 
 
 @pytest.mark.parametrize('method', ['byol', 'mocov2'])
-def test_fast_run_gives_the_stock_numbers_and_keys(method, knees, tmp_path):
+def test_fast_run_gives_the_upstream_numbers_and_keys(method, knees, tmp_path):
     name = f'{method}_focus_knee'
-    stock_cfg = tiny.config(name, knees, tmp_path / 'stock', {'default_hooks.fast': None, **WIDE})
-    stock_cfg.optim_wrapper.type = 'OptimWrapper'
-    del stock_cfg.optim_wrapper['dtype']
+    upstream_cfg = tiny.config(
+        name, knees, tmp_path / 'upstream', {'default_hooks.fast': None, **WIDE}
+    )
+    upstream_cfg.optim_wrapper.type = 'OptimWrapper'
+    del upstream_cfg.optim_wrapper['dtype']
     if method == 'byol':
-        stock_cfg.optim_wrapper.optimizer.type = 'LARS'
-    stock = train_in_float64(stock_cfg)
+        upstream_cfg.optim_wrapper.optimizer.type = 'LARS'
+    upstream = train_in_float64(upstream_cfg)
     fast = train_in_float64(tiny.config(name, knees, tmp_path / 'fast', WIDE))
     assert not fast.model.backbone.conv1.weight.is_contiguous()
-    assert losses(fast) == pytest.approx(losses(stock), abs=1e-5)
+    assert losses(fast) == pytest.approx(losses(upstream), abs=1e-5)
     assert len(losses(fast)) == 10
-    both = [tiny.weights(tmp_path / folder / 'epoch_2.pth') for folder in ('stock', 'fast')]
+    both = [tiny.weights(tmp_path / folder / 'epoch_2.pth') for folder in ('upstream', 'fast')]
     torch.testing.assert_close(*both, atol=1e-5, rtol=1e-5)
 
 
@@ -108,7 +110,7 @@ def test_the_model_sees_the_same_views_from_the_device(channels, knees, tmp_path
         batches = seen[on_device] = []
         runner.model.backbone.register_forward_pre_hook(lambda _, x, b=batches: b.append(x[0]))
         runner.train()
-    assert 'drawn on the device' in tiny.log_of(tmp_path / 'True')
+    assert 'rendered on the device' in tiny.log_of(tmp_path / 'True')
     grey_levels = (torch.cat(seen[True]) - torch.cat(seen[False])).abs() * 58
     assert 0 < grey_levels.mean() < 0.4 and grey_levels.max() < 8  # OpenCV 4 rounds to 1/32 px
 

@@ -41,7 +41,7 @@ def test_resume_in_a_moved_folder_is_bit_identical(method, knees, tmp_path):
 @pytest.mark.parametrize(('number', 'iteration'), [(signal.SIGTERM, 6), (signal.SIGUSR1, 4)])
 def test_a_signal_to_every_process_leaves_an_exact_checkpoint(number, iteration, knees, tmp_path):
     def signal_as_slurm_does(runner):
-        for worker in runner.train_loop._batch_stream._workers:
+        for worker in runner.train_loop.stream.iterator._workers:
             os.system(f'kill -{int(number)} {worker.pid}')
         os.kill(os.getpid(), number)
 

@@ -5,11 +5,12 @@ from typing import Any
 import torch
 from mmengine.hooks import Hook, LoggerHook, RuntimeInfoHook
 from mmengine.model import BaseAveragedModel
+from mmpretrain.models import DenseCL, MoCo
 from mmpretrain.registry import HOOKS
 from torch import nn
 
 from ..speed.compiling import CompiledForward
-from ..speed.device_views import draw_views_on_device
+from ..speed.device_views import render_views_on_device
 from ..speed.heap import keep_freed_memory, return_freed_memory
 from ..speed.momentum import FusedUpdate
 from ..unwrapping import model_of
@@ -35,6 +36,16 @@ class _LateScalars:
             self.waiting.clear()
 
 
+def _contiguous_keys(model: nn.Module, args: tuple, kwargs: dict) -> tuple[tuple, dict]:
+    """MoCo's shuffle gathers the second view from all ranks.
+
+    Before torch 2.9, NCCL's `all_gather` scrambles a channels-last tensor.
+    """
+    if isinstance(views := kwargs.get('inputs'), list):
+        kwargs = {**kwargs, 'inputs': [views[0], *(view.contiguous() for view in views[1:])]}
+    return args, kwargs
+
+
 @HOOKS.register_module()
 class FastTrainingHook(Hook):
     """Speed up a run without changing its model class, its results or its checkpoints' keys.
@@ -42,10 +53,13 @@ class FastTrainingHook(Hook):
     It fuses the momentum encoder's update, and reads losses back only when they are logged.
 
     Args:
-        device_views: Draw `FocusViews` on the model's device. None does so on a GPU.
+        device_views: Render `FocusViews` on the model's device. None does so on a GPU.
         compile: Compile the backbones, with CUDA graphs. None does so on a GPU when the run is
             long enough to repay it. A dict holds arguments for `torch.compile`.
         keep_memory: Keep freed main memory for the next step. None does so on a CPU.
+
+    Example:
+        >>> custom_hooks = [dict(type='FastTrainingHook', compile=False)]
     """
 
     def __init__(
@@ -62,8 +76,10 @@ class FastTrainingHook(Hook):
         on_gpu = next(model.parameters()).is_cuda
         self._keeping = not on_gpu if self.keep_memory is None else self.keep_memory
         wanted = on_gpu if self.device_views is None else self.device_views
-        if wanted and draw_views_on_device(runner.train_dataloader, model):
-            runner.logger.info('Views are drawn on the device.')
+        if wanted and render_views_on_device(runner.train_dataloader, model):
+            runner.logger.info('Views are rendered on the device.')
+        if runner.world_size > 1 and isinstance(model, MoCo | DenseCL):
+            model.register_forward_pre_hook(_contiguous_keys, with_kwargs=True)
         averages = [module for module in model.children() if isinstance(module, BaseAveragedModel)]
         for average in filter(FusedUpdate.fits, averages):
             average.update_parameters = FusedUpdate(average, runner.max_iters)

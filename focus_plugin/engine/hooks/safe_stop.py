@@ -1,42 +1,58 @@
-"""Stopping well: on a scheduler's signal, and on a loss that is not a number."""
+"""Stopping well: on a scheduler's signal, and when training has diverged."""
 
 import os
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
 from mmengine.dist import all_reduce, barrier
 from mmengine.hooks import Hook
+from mmengine.registry import HOOKS
+from mmengine.runner import EpochBasedTrainLoop
 
-from ...compat.resuming import INTERRUPTED, latest_checkpoint
 from ...errors import FocusError
 from ...files import write_text
+from ..loops import FocusEpochLoop
+from ..work_dir import INTERRUPTED, POINTER, latest_checkpoint
 
 
+@HOOKS.register_module()
 class SafeStopHook(Hook):
-    """On SIGTERM or SIGUSR1 to any rank, save and exit together. On a NaN loss, stop unsaved."""
+    """On SIGTERM or SIGUSR1 to any rank, save `interrupted.pth` and exit together.
+
+    It also stops a run whose weights have become NaN, before a good checkpoint is replaced. It is
+    `FocusRunner`'s default hook `safe_stop`.
+
+    Args:
+        patience: How many losses in a row may be NaN or infinite while the weights stay finite,
+            as they do when float16's loss scaler skips a step.
+
+    Example:
+        >>> default_hooks = dict(safe_stop=dict(patience=200))
+    """
 
     priority = 80  # after the schedulers have stepped, before CheckpointHook
 
-    def __init__(self) -> None:
-        self._received = 0
-        self._agreed = 0
+    def __init__(self, patience: int = 50) -> None:
+        self.patience = patience
+        self._received = self._agreed = self._bad_losses = 0
+        self._handlers: dict[int, Any] = {}
         self._in_flight: tuple[torch.Tensor, torch.cuda.Event] | None = None
 
-    @contextmanager
-    def listening(self) -> Iterator[None]:
-        main = threading.current_thread() is threading.main_thread()
-        names = [name for name in ('SIGTERM', 'SIGUSR1') if main and hasattr(signal, name)]
-        numbers = [getattr(signal, name) for name in names]
-        before = {number: signal.signal(number, self._note) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, signal.SIG_DFL if handler is None else handler)
+    def before_train(self, runner: Any) -> None:
+        self._received = self._agreed = self._bad_losses = 0
+        if threading.current_thread() is threading.main_thread():
+            for name in ('SIGTERM', 'SIGUSR1'):
+                if number := getattr(signal, name, None):
+                    self._handlers.setdefault(number, signal.signal(number, self._note))
+
+    def after_train(self, runner: Any) -> None:
+        while self._handlers:
+            number, handler = self._handlers.popitem()
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    after_training_ends = after_train  # FocusRunner calls it after an error too
 
     def _note(self, number: int, _: object) -> None:
         self._received = number
@@ -54,17 +70,19 @@ class SafeStopHook(Hook):
             self._in_flight[1].record()
         else:
             self._read(runner, flags)
-        ends_epoch = batch_idx + 1 == len(runner.train_dataloader)
-        whole_step = getattr(runner.optim_wrapper, '_inner_count', 0) % getattr(
-            runner.optim_wrapper, '_accumulative_counts', 1
-        )
-        if self._agreed and not ends_epoch and whole_step == 0:
-            self._leave(runner, runner.epoch, runner.iter + 1)
+        wrapper = runner.optim_wrapper
+        pending = getattr(wrapper, '_inner_count', 0) % getattr(wrapper, '_accumulative_counts', 1)
+        stops = self._agreed and not pending and not self.is_last_train_iter(runner)
+        # After an epoch's last step, the resumed run ends that epoch and validates.
+        if stops and not _resumes_by_epoch(runner):
+            self._leave(runner, runner.iter + 1)
+
+    def before_train_epoch(self, runner: Any) -> None:
+        if self._agreed and _resumes_by_epoch(runner):
+            self._leave(runner, runner.iter)
 
     def after_train_epoch(self, runner: Any) -> None:
         self._read_in_flight(runner)
-        if self._agreed and runner.iter < runner.max_iters:
-            self._leave(runner, runner.epoch + 1, runner.iter)
 
     def before_save_checkpoint(self, runner: Any, checkpoint: dict) -> None:
         """The last step can ruin the weights after a finite loss."""
@@ -78,29 +96,39 @@ class SafeStopHook(Hook):
             self._read(runner, flags)
 
     def _read(self, runner: Any, flags: torch.Tensor) -> None:
-        diverged, number = flags.tolist()
-        if diverged:
-            raise self._diverged(runner, 'The loss is NaN or infinite')
+        bad_loss, number = flags.tolist()
         self._agreed = int(number)
+        self._bad_losses = self._bad_losses + 1 if bad_loss else 0
+        if self._bad_losses > self.patience or (
+            bad_loss and not all(weight.isfinite().all() for weight in runner.model.parameters())
+        ):
+            raise self._diverged(runner, 'The loss is NaN or infinite')
 
     @staticmethod
     def _diverged(runner: Any, finding: str) -> FocusError:
-        saved = os.path.isfile(os.path.join(runner.work_dir, 'last_checkpoint'))
-        last = latest_checkpoint(runner.work_dir) if saved else None
+        last = latest_checkpoint(runner.work_dir)
         kept = f'The last good checkpoint is {last}.' if last else 'No checkpoint was saved yet.'
         return FocusError(
             f'{finding} in epoch {runner.epoch + 1}, so training has stopped. {kept} Lower the '
             'learning rate, or train in float32.'
         )
 
-    def _leave(self, runner: Any, epoch: int, iteration: int) -> None:
+    def _leave(self, runner: Any, iteration: int) -> None:
         path = os.path.join(runner.work_dir, INTERRUPTED)
+        position = {'epoch': runner.epoch, 'iter': iteration}
+        scheduled = runner.param_schedulers is not None
         runner.save_checkpoint(
-            runner.work_dir, INTERRUPTED, meta={'epoch': epoch, 'iter': iteration}
+            runner.work_dir, INTERRUPTED, meta=position, save_param_scheduler=scheduled
         )
         if runner.rank == 0:
-            write_text(os.path.join(runner.work_dir, 'last_checkpoint'), path)
+            write_text(os.path.join(runner.work_dir, POINTER), path)
         name = signal.Signals(self._agreed).name
         runner.logger.info(f'Stopped by {name}. Saved {path}: continue with --resume.')
         barrier()
         raise SystemExit(128 + self._agreed)
+
+
+def _resumes_by_epoch(runner: Any) -> bool:
+    """A user's own epoch loop would start a stopped epoch again, so it stops between two."""
+    loop = runner.train_loop
+    return isinstance(loop, EpochBasedTrainLoop) and not isinstance(loop, FocusEpochLoop)

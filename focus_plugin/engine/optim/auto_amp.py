@@ -31,13 +31,17 @@ def _breaks_channels_last(module: nn.Module) -> bool:
 class AutoAmpOptimWrapper(AmpOptimWrapper):
     """`AmpOptimWrapper` for any device.
 
-    With `auto_scale_lr`, accumulated batches count towards the global batch.
+    Under `FocusRunner` with `auto_scale_lr`, accumulated batches count towards the global batch.
 
     Args:
         dtype: 'auto' is bfloat16 where the hardware has it, float16 with loss scaling on older
             GPUs, and float32 on other CPUs.
         channels_last: Lay out convolutions' weights so that their fastest kernels run. None does
             so on a GPU, and on a CPU where it is safe and known to gain.
+        **kwargs: `optimizer`, `accumulative_counts`, `clip_grad` and `loss_scale`, as in MMEngine.
+
+    Example:
+        >>> optim_wrapper = dict(type='AutoAmpOptimWrapper', optimizer=dict(type='AdamW', lr=1e-3))
     """
 
     def __init__(
@@ -48,6 +52,7 @@ class AutoAmpOptimWrapper(AmpOptimWrapper):
         with warnings.catch_warnings(action='ignore', category=FutureWarning):
             super().__init__(dtype=dtype, **kwargs)
         self.channels_last = channels_last
+        self.batches_a_step = self._accumulative_counts  # FocusRunner scales the rate by it
 
     def initialize_count_status(self, model: nn.Module, init_counts: int, max_counts: int) -> None:
         """The Runner calls this once the weights are final, just before the first step."""

@@ -12,7 +12,21 @@ _SETTINGS = ('lr', 'weight_decay', 'momentum', 'dampening', 'eta', 'nesterov')
 
 @OPTIMIZERS.register_module()
 class FusedLARS(LARS):
-    """MMPretrain's `LARS`, with the same arguments, updates and state, in a few kernels."""
+    """MMPretrain's `LARS`, with the same arguments, updates and state, in a few kernels.
+
+    Args:
+        params: The parameters, or groups of them. A group with `lars_exclude` gets plain SGD.
+        lr: The learning rate.
+        momentum: The momentum factor.
+        weight_decay: The L2 penalty.
+        dampening: The dampening of the momentum.
+        eta: The trust coefficient, which scales each tensor's rate.
+        nesterov: Use Nesterov momentum.
+        eps: Keeps the trust ratio's denominator above zero.
+
+    Example:
+        >>> optim_wrapper = dict(optimizer=dict(type='FusedLARS', lr=4.8, momentum=0.9))
+    """
 
     @torch.no_grad()
     def step(self, closure: Callable[[], torch.Tensor] | None = None) -> torch.Tensor | None:

@@ -13,7 +13,15 @@ from ...ops.placement import require, require_fraction
 class WarmupCosineLR(_ParamScheduler):
     """Rise linearly for the first `warmup` of the steps, then fall to 0 along a cosine.
 
-    The Runner supplies `end` from `train_cfg`, also when a run is resumed with more epochs.
+    Args:
+        optimizer: The optimizer, which the runner passes.
+        end: The number of steps. The runner takes it from `train_cfg`, also when a run is resumed
+            with more epochs.
+        warmup: The fraction of the steps in which the rate rises.
+        by_epoch: Must be given as False, which tells the runner to count `end` in steps.
+
+    Example:
+        >>> param_scheduler = dict(type='WarmupCosineLR', warmup=0.05, by_epoch=False)
     """
 
     def __init__(

@@ -11,7 +11,7 @@ from torch import nn
 
 
 class FusedUpdate:
-    """Stands in for `update_parameters` of one stock moving average."""
+    """Stands in for `update_parameters` of one upstream moving average."""
 
     def __init__(self, average: Any, max_iters: int) -> None:
         self.average, self.max_iters = average, max_iters
@@ -22,8 +22,8 @@ class FusedUpdate:
 
     @staticmethod
     def fits(module: Any) -> bool:
-        stock = type(module) in (ExponentialMovingAverage, CosineEMA)
-        return stock and not module.update_buffers and module.interval == 1
+        upstream = type(module) in (ExponentialMovingAverage, CosineEMA)
+        return upstream and not module.update_buffers and module.interval == 1
 
     def _momentum(self) -> float:
         average = self.average
