@@ -138,7 +138,7 @@ def test_every_problem_is_reported_at_once(knees, tmp_path):
         train(tiny.config('mocov2_focus_knee', root, tmp_path / 'run', more))
     problems = str(caught.value).splitlines()[1:]
     expected = [
-        (str(maps[0]), 'focus gaze template', '1 more'),
+        (str(maps[0]), 'focus gaze predict', '1 more'),
         (str(maps[2]), '40 x 20', '48 x 48'),
         (str(images[3]), 'cut short'),
         ('20 training images', 'batch of 24', 'batch_size=20'),
@@ -151,11 +151,11 @@ def test_every_problem_is_reported_at_once(knees, tmp_path):
 
 
 def test_missing_data_and_maps_are_one_short_message(tmp_path, capsys):
-    flags = ['--data-root', 'nowhere', '--gaze-root', 'no_maps', '--work-dir', str(tmp_path)]
+    flags = ['--data-root', 'no_knees', '--gaze-root', 'no_maps', '--work-dir', str(tmp_path)]
     assert main(['train', 'byol_focus_knee', *flags, *tiny.words(tiny.options('byol'))]) == 1
     error = capsys.readouterr().err
     assert error.count('\n- ') == 2 and 'Traceback' not in error
-    assert 'nowhere' in error and 'no_maps' in error and 'focus gaze template knee' in error
+    assert 'no_knees' in error and 'no_maps' in error and 'focus gaze template knee' in error
 
 
 def test_an_image_that_fails_in_a_worker_stops_the_run(knees, pretrained, tmp_path, capsys):
@@ -163,6 +163,7 @@ def test_an_image_that_fails_in_a_worker_stops_the_run(knees, pretrained, tmp_pa
     broken = next(root.glob('val/*/*'))
     broken.write_bytes(b'')
     more = {'val_dataloader.num_workers': 1}
+    more |= {'default_hooks.run_check': None, 'default_hooks.lineage': None}
     more['model.backbone.init_cfg.checkpoint'] = pretrained / 'epoch_2.pth'
     flags = ['--data-root', str(root), '--work-dir', str(tmp_path / 'run')]
     assert (
