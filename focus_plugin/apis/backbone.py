@@ -197,4 +197,4 @@ def _normalise_like(cfg: Config, preprocessing: Preprocessing, replaced: bool) -
 def _scale_like(cfg: Config, preprocessing: Preprocessing) -> None:
     for trained in of_type(preprocessing.pipeline, LOADER)[:1]:
         for loader in of_type(cfg._cfg_dict, LOADER) if 'scaling' in trained else ():
-            loader.setdefault('scaling', trained['scaling'])
+            loader['scaling'] = trained['scaling']

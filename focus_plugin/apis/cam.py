@@ -1,85 +1,137 @@
 """What `focus cam` writes: a map folder for each checkpoint, and overlays."""
 
+import os
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from ..checkpoints import read_checkpoint
+from ..datasets.index import load_index
 from ..errors import FocusError
-from ..gaze.destination import replacing
-from ..gaze.manifest import check_apart, read_manifest, write_manifest
+from ..evaluation.activation_maps import MAP_SIDE, Explainer, Explanation
+from ..evaluation.classifier import NO_FINDING
+from ..files import PathLike
+from ..gaze.manifest import check_apart, write_manifest
 from ..gaze.maps import map_paths, write_map
-from ..images import find_images, write_png
-from ..reports.pictures import contact_sheet, overlay
-from .cam_maps import Explainer, Explanation
+from ..images import resize, write_png
+from ..models.stored_pipeline import LOADER, build_stored_pipeline
+from ..outputs import claim_folder
+from ..reports.pictures import contact_sheet, overlay, with_colour_bar
+from .predict import images_in
 
-SOURCE = 'cam'
 MAP_FOLDERS = ('maps', 'maps_2')
 OVERLAYS = 'overlays'
 
 
-def list_images(images: Path, out: Path, overwrite: bool) -> list[str]:
-    """The images to map, once it is clear that writing their maps destroys nothing."""
-    names = find_images(images)
-    if not names:
-        raise FocusError(f'{images} holds no images. Give the folder that does.')
-    for name in (*MAP_FOLDERS, OVERLAYS):
-        folder = out / name
-        check_apart(folder, images)
-        if not folder.exists() or not any(folder.iterdir()):
-            continue
-        manifest = read_manifest(out / MAP_FOLDERS[0] if name == OVERLAYS else folder)
-        if not manifest or manifest['source'] != SOURCE:
-            raise FocusError(
-                f'{folder} holds files that `focus cam` did not write. Choose another --out.'
-            )
-        if not overwrite:
-            raise FocusError(f'{folder} is not empty. Choose another --out, or add --overwrite.')
-    map_paths(out, names)
-    return names
-
-
 def write_cams(
-    explainers: Sequence[Explainer], images: Path, names: list[str], out: Path
-) -> dict[Path, int]:
-    """Write maps and overlays, and count the empty maps in each map folder."""
-    folders = [out / name for name in MAP_FOLDERS[: len(explainers)]]
-    empty = [0] * len(folders)
-    paths = [images / name for name in names]
+    checkpoints: Sequence[PathLike],
+    images: PathLike,
+    out: PathLike,
+    *,
+    method: str = 'cam',
+    class_name: str | None = None,
+    target_layer: str | None = None,
+    names: Sequence[str] | None = None,
+    data_root: PathLike | None = None,
+    overwrite: bool = False,
+    **data_options: Any,
+) -> dict[Path, tuple[int, int]]:
+    """Write map folders and overlays. Returns each folder's number of maps, and of empty ones.
+
+    Args:
+        checkpoints: One classifier, or two to compare.
+        images: A folder of images, read at any depth.
+        out: The folder for `maps/`, `maps_2/` and `overlays/`.
+        method: 'cam', 'gradcam', or 'pooling' for the map by which `GazePooling` pools.
+        class_name: The class to map. By default, each image's most probable one.
+        target_layer: The layer to map. By default, it is found.
+        names: What the overlays call each checkpoint. By default, a part of its path.
+        data_root: The data set that holds the true labels, if `images` is only a part of it.
+        overwrite: Replace files in `out` that are not these models' unedited output.
+        **data_options: `ann_file` and the other options of the data set's index.
+    """
+    images, out = Path(images), Path(out)
+    names = names or run_names(checkpoints)
+    if len(checkpoints) not in (1, 2) or len(names) != len(checkpoints):
+        raise FocusError('Give one or two checkpoints, and as many --names or none.')
+    relative = images_in(images)
+    paths, files = [images / name for name in relative], map_paths('', relative)
+    for folder in (*MAP_FOLDERS, OVERLAYS):
+        check_apart(out / folder, images)
+    explainers = [Explainer(path, target_layer, method, class_name) for path in checkpoints]
+    first = explainers[0].classifier
+    labels = _true_labels(paths, first.classes, images, data_root, data_options)
+    # Other loaders may give intensities that are not meant for viewing.
+    loader = first.preprocessing.pipeline[0]
+    load = build_stored_pipeline([loader if loader['type'] == LOADER else dict(type=LOADER)])
+
+    folders, empty = MAP_FOLDERS[: len(explainers)], [0] * len(explainers)
     explained = zip(*(explainer.explain(paths) for explainer in explainers), strict=True)
-    # Whole folders or none, so that one never mixes the maps of two classifiers.
-    with ExitStack() as stack:
-        overlays, *drafts = [stack.enter_context(replacing(f)) for f in (out / OVERLAYS, *folders)]
-        progress = stack.enter_context(tqdm(explained, 'Mapping', len(paths), disable=None))
-        for explanations, file in zip(progress, map_paths('', names), strict=True):
+    writes, source = (*MAP_FOLDERS, OVERLAYS), dict(model=list(checkpoints))
+    with (
+        claim_folder(out, 'cam', writes=writes, source=source, overwrite=overwrite) as output,
+        output.replacing() as draft,
+        tqdm(explained, 'Mapping', len(paths), leave=False, disable=None) as progress,
+    ):
+        for explanations, path, file, label in zip(progress, paths, files, labels, strict=True):
             for index, explanation in enumerate(explanations):
-                write_map(drafts[index] / file, explanation.heat)
+                write_map(draft / folders[index] / file, explanation.heat)
                 empty[index] += not explanation.heat.any()
-            write_png(overlays / file, _side_by_side(explanations, explainers))
-        for draft, explainer in zip(drafts, explainers, strict=True):
-            _describe(draft, explainer)
-    return dict(zip(folders, empty, strict=True))
+            image = load(dict(img_path=str(path)))['img']
+            write_png(draft / OVERLAYS / file, comparison(image, label, explanations, names))
+        for folder, explainer in zip(folders, explainers, strict=True):
+            # The maps carry what the classifier learnt into whatever is trained with them.
+            lineage = explainer.classifier.lineage.to_dict()
+            write_manifest(draft / folder, 'cam', [], method=method, lineage=lineage)
+    return {out / folder: (len(paths), count) for folder, count in zip(folders, empty, strict=True)}
 
 
-def _describe(folder: Path, explainer: Explainer) -> None:
-    # The maps carry the labels of these images into whatever is trained with them.
-    trained_on = read_checkpoint(explainer.checkpoint)['meta'].get('focus', {}).get('images')
-    write_manifest(folder, SOURCE, [], training_images=trained_on)
+def run_names(checkpoints: Sequence[PathLike]) -> list[str]:
+    """Each checkpoint's folder, or the part of its path in which it differs from the other."""
+    files = [Path(checkpoint).absolute() for checkpoint in checkpoints]
+    if len(set(files)) < 2:
+        return [file.parent.name for file in files]
+    common = os.path.commonpath(files)
+    return [file.relative_to(common).parts[0].removesuffix('.pth') for file in files]
 
 
-def _side_by_side(
-    explanations: Sequence[Explanation], explainers: Sequence[Explainer]
+def comparison(
+    image: np.ndarray, label: str | None, explanations: Sequence[Explanation], names: Sequence[str]
 ) -> np.ndarray:
-    picture = explanations[0].picture
-    tiles = [(picture, '')]
-    files = [Path(explainer.checkpoint).absolute() for explainer in explainers]
-    # The best checkpoints of two runs often differ only in their folder.
-    by_folder = files[0].parent.name != files[-1].parent.name
-    for seen, file in zip(explanations, files, strict=True):
-        source = file.parent.name if by_folder else file.stem
-        caption = f'{source}: {seen.class_name} {seen.probability:.2f}'
-        tiles.append((overlay(picture, seen.heat), caption))
-    return contact_sheet([tiles], tile=max(picture.shape[:2]))
+    """The image with its true label, each classifier's overlay with its name, and a colour bar."""
+    image = resize(image, *explanations[0].heat.shape)
+    tiles = [(image, f'True label\n{label}' if label else 'Image')]
+    for seen, name in zip(explanations, names, strict=True):
+        caption = f'{name}\n{seen.class_name} (p = {seen.probability:.2f})'
+        tiles.append((overlay(image, seen.heat), caption))
+    return with_colour_bar(contact_sheet([tiles], tile=MAP_SIDE))
+
+
+def _true_labels(
+    paths: list[Path],
+    classes: list[str],
+    images: Path,
+    data_root: PathLike | None,
+    data_options: dict[str, Any],
+) -> list[str | None]:
+    """From the data set's index, or else from a folder that is named after a class."""
+    try:
+        index = load_index(data_root or images, **data_options)
+    except FocusError:  # Any folder of images can be mapped.
+        if data_root or data_options:
+            raise
+        return [None] * len(paths)
+    known = {os.path.abspath(index.root / entry.path): entry.labels for entry in index.entries}
+    has_table = index.table and index.table.has_labels
+
+    def label(file: str) -> str | None:
+        names = known.get(file)
+        if has_table:
+            return None if names is None else '|'.join(names) or NO_FINDING
+        return next(
+            (name for name in (*(names or ()), Path(file).parent.name) if name in classes), None
+        )
+
+    return [label(os.path.abspath(path)) for path in paths]

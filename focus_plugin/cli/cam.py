@@ -3,40 +3,47 @@
 import argparse
 from pathlib import Path
 
+from .arguments import Commands, add_command, given, overwrite_argument
+from .data import add_data_arguments, data_options
 
-def add_commands(commands: 'argparse._SubParsersAction[argparse.ArgumentParser]') -> None:
-    parser = commands.add_parser(
+
+def add_commands(commands: Commands) -> None:
+    add_command(
+        commands,
         'cam',
-        help="write a classifier's class activation maps",
-        description='Write class activation maps to OUT/maps, which serves as a --gaze-root, '
-        'and pictures of them to OUT/overlays.',
+        "write a classifier's activation maps, and overlays of them",
+        _arguments,
+        _cam,
+        example='focus cam result/best.pth --images data/oct --out cams',
     )
-    parser.add_argument('checkpoint', type=Path, help='a trained classifier')
-    parser.add_argument(
-        'second', type=Path, nargs='?', help='another, drawn beside it; its maps go to OUT/maps_2'
+
+
+def _arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add('checkpoint', type=Path, help='a classifier from `focus train`, `probe` or `study`')
+    add('second', type=Path, nargs='?', help='another, shown beside it; its maps go to OUT/maps_2')
+    add('--images', type=Path, required=True, metavar='DIR', help='a folder, read at any depth')
+    add('--out', type=Path, required=True, help='gets maps/, which is a --gaze-root, and overlays/')
+    add('--class', dest='class_name', metavar='NAME', help='map this class, not the predicted one')
+    add(
+        '--method',
+        choices=('cam', 'gradcam', 'pooling'),
+        help='default: cam. pooling shows the map by which GazePooling pools',
     )
-    parser.add_argument('--images', type=Path, required=True, help='a folder, read at any depth')
-    parser.add_argument('--out', type=Path, required=True)
-    parser.add_argument(
-        '--class', dest='class_name', metavar='NAME', help='map this class, not the predicted one'
-    )
-    parser.add_argument('--method', choices=('cam', 'gradcam'), default='cam')
-    parser.add_argument('--target-layer', metavar='NAME', help='found by default')
-    parser.add_argument('--overwrite', action='store_true', help='replace an earlier result in OUT')
-    parser.set_defaults(run=_cam)
+    add('--target-layer', metavar='NAME', help='found by default')
+    add('--names', nargs='+', metavar='NAME', help='what the overlays call each checkpoint')
+    add('--data-root', metavar='DIR', help='the data set with the true labels; default: --images')
+    add_data_arguments(parser)
+    overwrite_argument(add)
 
 
 def _cam(args: argparse.Namespace) -> None:
-    from ..apis.cam import OVERLAYS, list_images, write_cams
-    from ..apis.cam_maps import Explainer
+    from ..apis.cam import OVERLAYS, write_cams
 
-    names = list_images(args.images, args.out, args.overwrite)
-    explainers = [
-        Explainer(checkpoint, args.target_layer, args.method, args.class_name)
-        for checkpoint in (args.checkpoint, args.second)
-        if checkpoint
-    ]
-    for folder, empty in write_cams(explainers, args.images, names, args.out).items():
-        note = f' {empty} are empty: no place spoke for the class.' if empty else ''
-        print(f'Wrote {len(names)} maps to {folder}.{note}')
+    checkpoints = [path for path in (args.checkpoint, args.second) if path]
+    names = ('method', 'class_name', 'target_layer', 'names', 'data_root', 'overwrite')
+    options = given(args, *names) | data_options(args)
+    for folder, (count, empty) in write_cams(checkpoints, args.images, args.out, **options).items():
+        note = f' {empty} are empty: no region has a positive activation for the class.'
+        print(f'Wrote {count} maps to {folder}.{note if empty else ""}')
     print(f'Overlays are in {args.out / OVERLAYS}.')

@@ -15,8 +15,9 @@ from ..checkpoints import HUB, fitting_weights, read_checkpoint, unmatched
 from ..config_tree import type_name
 from ..errors import FocusError, format_list
 from ..files import PathLike
+from ..lineage import Lineage
 from .preprocessing import DEFAULT_SIZE, Preprocessing, Size
-from .stored import build_module, model_from
+from .stored import build_module, keep_legacy_scaling, model_from
 from .timm_network import Layers, TimmNetwork, layer_numbers, middle_layer, timm_settings
 
 TIMM_HUB = f'{HUB}timm/'
@@ -35,6 +36,7 @@ class Backbone:
     meta: dict[str, Any] = field(default_factory=dict)  # That of its checkpoint.
     config: Config | None = None  # That of the run that trained it.
     is_hub: bool = False
+    lineage: Lineage = field(default_factory=Lineage)
 
     @property
     def layer_count(self) -> int:
@@ -120,6 +122,8 @@ def exported_preprocessing(description: dict[str, Any]) -> Preprocessing:
         {key: tuple(value) if isinstance(value, list) else value for key, value in step.items()}
         for step in settings.pop('steps')
     ]
+    if description['format'] == 1:
+        keep_legacy_scaling(pipeline)
     return Preprocessing(pipeline, **settings)
 
 
@@ -132,7 +136,9 @@ def stored_backbone(
         raise FocusError(f'{source} has no backbone. Give a pre-trained model or a classifier.')
     preprocessing = replace(Preprocessing.of_model(model, config, source, size), custom=None)
     settings = config.model.backbone.to_dict()
-    return Backbone(model.backbone, settings, preprocessing, checkpoint['meta'], config)
+    lineage = Lineage.of_checkpoint(checkpoint, str(source))
+    meta = checkpoint['meta']
+    return Backbone(model.backbone, settings, preprocessing, meta, config, lineage=lineage)
 
 
 def load_backbone(
@@ -162,12 +168,14 @@ def load_backbone(
     preprocessing = exported_preprocessing(exported) if exported else timm_preprocessing(name)
     if size or not exported:
         preprocessing = preprocessing.resized(size or module.fixed_size or DEFAULT_SIZE)
+    public = not weights or weights.startswith(HUB)
     return Backbone(
         module.to(get_device()).eval(),
         dict(type='TimmNetwork', model_name=name),
         preprocessing,
         checkpoint.get('meta', {}),
         is_hub=str(source).startswith(TIMM_HUB),
+        lineage=Lineage() if public else Lineage.of_checkpoint(checkpoint, str(source)),
     )
 
 

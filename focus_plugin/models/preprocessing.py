@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 from ..config_tree import of_type
 from ..errors import FocusError
 from ..files import PathLike
+from ..images import DEFAULT_SCALING
 from ..transforms.upstream import PHOTOMETRIC
 from .stored_pipeline import LOADER, UPSTREAM_LOADER, Pipeline, evaluation_pipeline, pipeline_of
 
@@ -80,7 +81,7 @@ class Preprocessing:
             fitting[0].update(scale=(side, side), keep_ratio=True)
             fitting.append(dict(type='Pad', size=(width, height)))
         normalising = map(dict, of_type(self.pipeline, 'Normalize')[:1])
-        loader = dict(loaders[0]) if loaders else dict(type=LOADER)
+        loader = dict(loaders[0]) if loaders else dict(type=LOADER, scaling=DEFAULT_SCALING)
         return replace(self, pipeline=[loader, *fitting, *normalising])
 
     @property
@@ -99,11 +100,15 @@ class Preprocessing:
         rows, columns = (-side % self.pad_size_divisor for side in inputs.shape[2:])
         return pad(inputs, (0, columns, 0, rows), value=self.pad_value)
 
+    def normalisation(self) -> dict[str, Any]:
+        """The arguments of a data preprocessor that does the same as `normalise`."""
+        names = ('mean', 'std', 'to_rgb', 'pad_size_divisor', 'pad_value')
+        return {name: getattr(self, name) for name in names}
+
     def as_config(self) -> dict[str, Any]:
         """The settings that make an MMPretrain classifier prepare its images in this way."""
-        names = ('mean', 'std', 'to_rgb', 'pad_size_divisor', 'pad_value')
         return dict(
-            data_preprocessor={name: getattr(self, name) for name in names},
+            data_preprocessor=self.normalisation(),
             test_dataloader=dict(dataset=dict(pipeline=[*self.pipeline, dict(type='PackInputs')])),
         )
 

@@ -13,8 +13,10 @@ from mmpretrain import registry as registries
 from torch import nn
 
 from ..checkpoints import check_whole, read_checkpoint
+from ..config_tree import of_type
 from ..errors import FocusError
 from ..files import PathLike
+from ..images import LEGACY_SCALING
 
 if TYPE_CHECKING:
     from .preprocessing import Preprocessing
@@ -69,6 +71,12 @@ def registered(settings: Any, registry: Any, source: PathLike) -> Any:
     }
 
 
+def keep_legacy_scaling(settings: Any) -> None:
+    """Name the intensity scaling in a config from before the loader had a choice of them."""
+    for loader in of_type(settings, 'LoadMedicalImage'):
+        loader.setdefault('scaling', LEGACY_SCALING)
+
+
 def stored_config(checkpoint: dict[str, Any], path: PathLike) -> Config:
     """The config that the checkpoint was trained with, its `model` safe to build."""
     try:
@@ -83,6 +91,8 @@ def stored_config(checkpoint: dict[str, Any], path: PathLike) -> Config:
         raise FocusError(
             f'{path} holds no readable config. Give a checkpoint that `focus train` wrote.'
         ) from error
+    if checkpoint['meta'].get('focus', {}).get('format') == 1:
+        keep_legacy_scaling(settings)
     if settings.get('data_preprocessor'):
         model.setdefault('data_preprocessor', settings['data_preprocessor'])
     return Config({**settings, 'model': registered(model, registries.MODELS, path)})

@@ -1,6 +1,7 @@
 """A timm network as a backbone."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from mmengine.model import BaseModule
@@ -79,14 +80,16 @@ class TimmNetwork(BaseModule):
         super().__init__(init_cfg)
         self.model_name = model_name
         options = dict(drop_path_rate=drop_path_rate) if drop_path_rate else {}
-        self.timm_model, self.fixed_size = _create(model_name, dynamic_img_size, options)
+        self.timm_model, self.size_options = _create(model_name, dynamic_img_size, options)
+        settings = timm_settings(model_name)
+        fixed = settings.fixed_input_size and not self.size_options
+        self.fixed_size = tuple(settings.input_size[1:]) if fixed else None
         info = getattr(self.timm_model, 'feature_info', ())
         # timm lists the stem of some convolutional networks as a layer.
         layers = [layer for layer in getattr(info, 'info', info) if layer['reduction'] > 2]
         self._layer_names = [layer['module'] for layer in layers]
         self.layer_count = len(layers)
-        patched = layers and not self.fixed_size and timm_settings(model_name).fixed_input_size
-        self.size_multiple = layers[-1]['reduction'] if patched else 1
+        self.size_multiple = layers[-1]['reduction'] if self.size_options else 1
         self.out_layers = None
         if out_layers is not None:
             self.out_layers = layer_numbers(out_layers, self.layer_count, model_name)
@@ -139,20 +142,16 @@ class TimmNetwork(BaseModule):
         )
 
 
-def _create(name: str, any_size: bool, options: dict) -> tuple[Any, tuple[int, ...] | None]:
-    """The network, and the only height and width that it takes, if it is so limited."""
+def _create(name: str, any_size: bool, options: dict) -> tuple[Any, dict[str, bool]]:
+    """The network, and the options, if any, that free it from the size it was trained at."""
     import timm
 
-    settings = timm_settings(name)
-    if settings.fixed_input_size and any_size:
+    if timm_settings(name).fixed_input_size and any_size:
         swin = name.startswith('swin')
         resizing = dict(strict_img_size=False) if swin else dict(dynamic_img_size=True)
-        try:
+        # timm does not say which networks have the option: some refuse it, and some ignore it.
+        with suppress(TypeError, ValueError):
             network = timm.create_model(name, num_classes=0, **options, **resizing)
-        except (TypeError, ValueError):  # timm does not say which networks have the option
-            pass
-        else:
             if swin or getattr(network, 'dynamic_img_size', False):
-                return network, None
-    fixed_size = tuple(settings.input_size[1:]) if settings.fixed_input_size else None
-    return timm.create_model(name, num_classes=0, **options), fixed_size
+                return network, resizing
+    return timm.create_model(name, num_classes=0, **options), {}

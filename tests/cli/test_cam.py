@@ -10,9 +10,11 @@ from mmengine.registry import DefaultScope
 from mmpretrain.registry import MODELS
 from pydicom import examples
 
+from focus_plugin.apis import cam as cam_api
 from focus_plugin.cli import main
 from focus_plugin.gaze.maps import read_map
 from focus_plugin.images import write_png
+from focus_plugin.lineage import Lineage
 from focus_plugin.models.stored_pipeline import build_stored_pipeline
 
 LOAD = dict(type='LoadMedicalImage')
@@ -27,7 +29,7 @@ MODEL = dict(
 SPOT = (130, 70)
 
 
-def save_checkpoint(path, steps=(LOAD, RESIZE), sign=1.0):
+def save_checkpoint(path, pipeline=(LOAD, RESIZE), sign=1.0):
     """A classifier whose map is brightness for 'lesion', and negative for 'clear'."""
     with DefaultScope.overwrite_default_scope('mmpretrain'):
         weights = MODELS.build(MODEL).state_dict()
@@ -36,11 +38,11 @@ def save_checkpoint(path, steps=(LOAD, RESIZE), sign=1.0):
         if tensor.ndim == 4:
             tensor[0, 0, 1, 1] = 1
     weights['head.fc.weight'][:, 0] = torch.tensor([-sign, sign])
-    loader = dict(dataset=dict(pipeline=[*steps, dict(type='PackInputs')]))
+    loader = dict(dataset=dict(pipeline=[*pipeline, dict(type='PackInputs')]))
     meta = dict(
         cfg=Config(dict(model=MODEL, val_dataloader=loader)).pretty_text,
         dataset_meta=dict(classes=('clear', 'lesion')),
-        focus=dict(images={'train/a.png': 'digest'}),
+        focus=dict(format=1, images={'train/a.png': 'a' * 32}),
     )
     torch.save(dict(state_dict=weights, meta=meta), path)
     return path
@@ -61,7 +63,7 @@ def cam(images, *arguments):
 
 
 @pytest.mark.parametrize(
-    'steps',
+    'pipeline',
     [
         [LOAD, RESIZE],
         [dict(LOAD, max_side=200), dict(type='Resize', scale=(96, 96), keep_ratio=True)],
@@ -75,8 +77,8 @@ def cam(images, *arguments):
         [dict(type='LoadImageFromFile'), RESIZE],
     ],
 )
-def test_the_map_lies_on_the_whole_image_whatever_the_pipeline(tmp_path, images, steps):
-    assert cam(images, save_checkpoint(tmp_path / 'a.pth', steps)) == 0
+def test_the_map_lies_on_the_whole_image_whatever_the_pipeline(tmp_path, images, pipeline):
+    assert cam(images, save_checkpoint(tmp_path / 'a.pth', pipeline)) == 0
     heat = read_map(tmp_path / 'out/maps/train/lesion/a b.png')
     assert heat.shape == (128, 256)
     ys, xs = np.indices(heat.shape)
@@ -87,8 +89,8 @@ def test_the_map_lies_on_the_whole_image_whatever_the_pipeline(tmp_path, images,
 def test_the_map_is_the_papers_formula_and_what_was_cropped_is_zero(tmp_path, images):
     pixels = np.random.default_rng(0).integers(0, 256, (128, 256), np.uint8)
     write_png(images / 'noise.png', pixels)
-    steps = [LOAD, dict(type='CenterCrop', crop_size=128)]
-    assert cam(images, save_checkpoint(tmp_path / 'a.pth', steps)) == 0
+    pipeline = [LOAD, dict(type='CenterCrop', crop_size=128)]
+    assert cam(images, save_checkpoint(tmp_path / 'a.pth', pipeline)) == 0
     pooled = pixels[:, 64:192].reshape(32, 4, 32, 4).max((1, 3)).astype(np.float32)
     expected = np.pad(cv2.resize(pooled - pooled.min(), (128, 128)), [(0, 0), (64, 64)])
     found = read_map(tmp_path / 'out/maps/noise.png')
@@ -103,7 +105,9 @@ def test_maps_feed_the_focus_transforms_and_name_their_source(tmp_path, images):
         sample = build_stored_pipeline([LOAD, maps])(dict(img_path=str(images / name)))
         assert np.corrcoef(sample['gaze_map'].ravel(), sample['img'][..., 0].ravel())[0, 1] > 0.9
     manifest = json.loads((tmp_path / 'out/maps/maps.json').read_text())
-    assert (manifest['source'], manifest['training_images']) == ('cam', {'train/a.png': 'digest'})
+    assert manifest['source'] == 'cam'
+    for folder in ('maps', 'maps/train'):
+        assert Lineage.of_maps(tmp_path / 'out' / folder).label_digests == {'a' * 32}
 
 
 def test_two_checkpoints_side_by_side_for_one_class(tmp_path, images, capsys):
@@ -114,8 +118,41 @@ def test_two_checkpoints_side_by_side_for_one_class(tmp_path, images, capsys):
     assert cam(images, first, second, '--class', 'lesion') == 0
     assert 'maps_2. 1 are empty' in capsys.readouterr().out
     sheet = cv2.imread(str(tmp_path / 'out/overlays/train/lesion/a b.png'))
-    tiles = np.array_split(sheet, 3, axis=1)
+    *tiles, bar = np.split(sheet, [260, 520, 780], axis=1)
     assert [np.ptp(tile, axis=2).max() > 50 for tile in tiles] == [False, True, False]
+    assert np.ptp(bar, axis=2).max() > 50
+
+
+def test_overlays_name_the_true_label_and_the_run(tmp_path, images, monkeypatch):
+    captions, sheet = [], cam_api.contact_sheet
+
+    def spy(rows, **options):
+        captions.append([caption.splitlines() for _, caption in rows[0]])
+        return sheet(rows, **options)
+
+    monkeypatch.setattr(cam_api, 'contact_sheet', spy)
+    for arm in ('plain', 'guided'):
+        (tmp_path / arm / 'seed0').mkdir(parents=True)
+    runs = [save_checkpoint(tmp_path / arm / 'seed0/best.pth') for arm in ('plain', 'guided')]
+    assert cam(images, *runs) == 0
+    assert [lines[0] for lines in captions[-1]] == ['True label', 'plain', 'guided']
+    assert captions[-1][0][1] == 'lesion'
+
+    (tmp_path / 'truth.csv').write_text('image,label,split\ntrain/lesion/a b.png,clear,train\n')
+    options = '--names', 'Nº 1', 'Nº 2', '--ann-file', tmp_path / 'truth.csv'
+    assert cam(images, *runs, *options) == 0
+    assert [captions[-1][0][1], captions[-1][2][0]] == ['clear', 'Nº 2']
+
+    (images / 'train/lesion').rename(images / 'train/ward 3')
+    assert cam(images, *runs) == 0
+    assert captions[-1][0] == ['Image']
+
+
+def test_maps_of_format_1_are_made_again_as_they_were(format1):
+    before = read_map('cams/maps/phantom00015.png')
+    command = ['cam', 'classifier/epoch_1.pth', '--images', 'images/test/0', '--out', 'cams']
+    assert main([*command, '--overwrite']) == 0
+    np.testing.assert_allclose(read_map('cams/maps/phantom00015.png'), before, atol=0.02)
 
 
 def test_bad_input_gets_one_line_and_destroys_nothing(tmp_path, images, capsys):
@@ -130,6 +167,7 @@ def test_bad_input_gets_one_line_and_destroys_nothing(tmp_path, images, capsys):
     assert 'cut.pth is damaged' in refused(tmp_path / 'cut.pth')
     assert 'clear, lesion' in refused(checkpoint, '--class', 'tumour')
     assert 'Set target_layer' in refused(checkpoint, '--target-layer', 'nope')
+    assert 'does not pool by a map' in refused(checkpoint, '--method', 'pooling')
     assert 'NaN' in refused(save_checkpoint(tmp_path / 'nan.pth', sign=float('nan')))
     (tmp_path / 'none').mkdir()
     assert 'holds no images' in refused(checkpoint, folder=tmp_path / 'none')
@@ -137,9 +175,13 @@ def test_bad_input_gets_one_line_and_destroys_nothing(tmp_path, images, capsys):
     assert 'overlaps' in capsys.readouterr().err
 
     assert cam(images, checkpoint) == 0  # The failures left nothing in its way.
+    (tmp_path / 'out/.focus-draft/overlays').mkdir(parents=True)  # A killed command leaves this.
+    assert cam(images, checkpoint) == 0
+    assert not (tmp_path / 'out/.focus-draft').exists()
+    assert 'another model' in refused(save_checkpoint(tmp_path / 'b.pth', sign=2))
     earlier = tmp_path / 'out/maps/train/lesion/a b.png'
     earlier.write_bytes(b'earlier')
-    assert '--overwrite' in refused(checkpoint)
+    assert 'has been edited' in refused(checkpoint)
     for number in range(8):
         shutil.copy(images / 'train/lesion/a b.png', images / f'train/lesion/b{number}.png')
     (images / 'zero bytes.png').touch()
@@ -148,6 +190,5 @@ def test_bad_input_gets_one_line_and_destroys_nothing(tmp_path, images, capsys):
     (images / 'zero bytes.png').unlink()
     assert cam(images, checkpoint, '--overwrite') == 0
     assert read_map(earlier).any()
-    assert sorted(path.name for path in (tmp_path / 'out').iterdir()) == ['maps', 'overlays']
-    (tmp_path / 'out/maps/maps.json').unlink()
-    assert 'did not write' in refused(checkpoint, '--overwrite')
+    (tmp_path / 'out/maps/mine.png').touch()
+    assert 'did not write (maps/mine.png)' in refused(checkpoint)

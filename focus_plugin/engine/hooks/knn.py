@@ -1,20 +1,24 @@
 """Knowing early whether pre-training learns anything."""
 
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from mmengine.dist import master_only
+from mmengine.dist import all_gather_object, get_dist_info, master_only
 from mmengine.hooks import Hook
 from mmpretrain.registry import HOOKS
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
-from ...datasets.listing import list_split
+from ...datasets.built import split_of
+from ...datasets.index import load_index
+from ...datasets.medical_images import MedicalImageDataset
 from ...errors import FocusError
-from ...evaluation.inference import device_of, image_batches, run_batches
-from ...models.encoder import Encoder, Preprocessing
+from ...evaluation.inference import Batch, device_of, load_batches, run_network
+from ...models.backbones import pooled
+from ...models.preprocessing import Preprocessing
 from ..unwrapping import model_of
 
 _TEMPERATURE = 0.07
@@ -25,10 +29,17 @@ _COLLAPSED_RANK = 2.0
 def knn_accuracy(
     bank: Tensor, bank_labels: Tensor, queries: Tensor, labels: Tensor, neighbours: int
 ) -> float:
-    """The percentage that the nearest by cosine get right, with the weights of Wu et al., 2018."""
+    """The percentage that the nearest by cosine get right, with the weights of Wu et al., 2018.
+
+    For multi-label data, with a row of 0 and 1 for each image, it is the mean over the findings.
+    """
     similarity = normalize(queries) @ normalize(bank).T
     nearness, nearest = similarity.topk(min(neighbours, len(bank)))
-    votes = one_hot(bank_labels[nearest]) * (nearness / _TEMPERATURE).exp()[..., None]
+    weights = (nearness / _TEMPERATURE).exp()[..., None]
+    if labels.ndim == 2:
+        votes = (2 * bank_labels[nearest] - 1) * weights
+        return 100 * ((votes.sum(dim=1) > 0) == labels).float().mean().item()
+    votes = one_hot(bank_labels[nearest]) * weights
     return 100 * (votes.sum(dim=1).argmax(dim=1) == labels).float().mean().item()
 
 
@@ -58,6 +69,9 @@ class KnnHook(Hook):
         max_images: The most images of each split, which are read once and kept in memory.
         data_root: Where the labelled splits are. By default, the training data's root.
         ann_file: A table of labels. By default, the training data's.
+
+    Example:
+        custom_hooks = [dict(type='KnnHook', interval=5, max_images=1024)]
     """
 
     priority = 'LOW'
@@ -75,41 +89,63 @@ class KnnHook(Hook):
         self.interval, self.neighbours, self.max_images = interval, neighbours, max_images
         self.data_root, self.ann_file = data_root, ann_file
 
-    @master_only
     def before_train(self, runner: Any) -> None:
         model = model_of(runner)
-        preprocessing = Preprocessing.of_config(runner.cfg, 'The config', None)
-        self.encoder = Encoder(model.backbone, preprocessing)
-        self.device = device_of(model)
-        self.batches: list[list[Tensor]] = []
+        self.backbone, self.device = model.backbone, device_of(model)
+        preprocessing = Preprocessing.of_model(model, runner.cfg, 'The config')
+        rank, ranks = get_dist_info()
+        self.batches: list[list[Batch]] = []
         self.labels: list[Tensor] = []
-        for paths, labels in self._splits(runner):
-            chosen = np.random.default_rng(0).permutation(len(paths))[: self.max_images]
-            files = [paths[index] for index in chosen]
-            self.batches.append(list(image_batches(files, preprocessing.steps, self.device, 'kNN')))
+        for files, labels in self._splits(runner):
+            chosen = np.random.default_rng(0).permutation(len(files))[: self.max_images]
+            # Every rank takes an equal part, so none waits long enough for a collective to fail.
+            own = [files[index] for index in np.array_split(chosen, ranks)[rank]]
+            title = None if rank else 'kNN'
+            self.batches.append(list(load_batches(own, preprocessing, self.device, title)))
             if labels is not None:
-                self.labels.append(torch.tensor(labels)[chosen].to(self.device))
+                self.labels.append(torch.as_tensor(labels[chosen]))
 
-    def _splits(self, runner: Any) -> list[tuple[list[Any], list[int] | None]]:
-        settings = runner.cfg.train_dataloader.dataset
-        root = self.data_root or settings.get('data_root') or ''
+    def _splits(self, runner: Any) -> list[tuple[list[Path], np.ndarray | None]]:
+        """The labelled training and validation images, or else the images being trained on."""
+        dataset = runner.train_dataloader.dataset
+        ours = isinstance(dataset, MedicalImageDataset) and not self.data_root
+        options, fold = (dict(dataset.options), dataset.fold) if ours else ({}, None)
+        options['ann_file'] = self.ann_file or options.get('ann_file')
         try:
-            ann_file = self.ann_file or settings.get('ann_file') or None
-            train, val = (list_split(root, split, ann_file) for split in ('train', 'val'))
+            if not (root := self.data_root or getattr(dataset, 'data_root', None)):
+                raise FocusError('The training data has no `data_root`. Give KnnHook one.')
+            index = load_index(root, **options)
+            splits = [index.split(name, fold) for name in ('train', 'val')]
+            return [(split.files, split.labels) for split in splits]
         except FocusError as error:
             if self.data_root or self.ann_file:
                 raise
             runner.logger.info(f'KnnHook logs no accuracy, as it found no labels: {error}')
-            dataset = runner.train_dataloader.dataset
-            return [([dataset.get_data_info(i)['img_path'] for i in range(len(dataset))], None)]
-        return [([Path(root, path) for path in s.paths], s.labels) for s in (train, val)]
+            return [(split_of(dataset).files, None)]
 
-    @master_only
     def after_train_epoch(self, runner: Any) -> None:
         due = self.every_n_epochs(runner, self.interval) or self.is_last_train_epoch(runner)
-        if not (due or runner.epoch == 0):
-            return
-        features = self._features()
+        if due or runner.epoch == 0:
+            self._report(runner, self._features())
+
+    def _features(self) -> list[Tensor]:
+        """Each split's features from all ranks. They are on the CPU, which has float64."""
+        modes = {module: module.training for module in self.backbone.modules()}
+        self.backbone.eval()
+        try:
+            # Compiling for eval mode would take longer than all the checks of a run.
+            with torch.compiler.set_stance('force_eager'):
+                own = [
+                    [pooled(out).cpu() for _, out in run_network(self.backbone, part, self.device)]
+                    for part in self.batches
+                ]
+        finally:
+            for module, training in modes.items():
+                module.training = training
+        return [torch.cat([*chain(*split)]) for split in zip(*all_gather_object(own), strict=True)]
+
+    @master_only
+    def _report(self, runner: Any, features: list[Tensor]) -> None:
         if not all(part.isfinite().all() for part in features):
             runner.logger.warning('The backbone gives NaN features. Lower the learning rate.')
             return
@@ -129,14 +165,3 @@ class KnnHook(Hook):
                 f'{_COLLAPSED_RANK:g}). If it lasts, lower the learning rate, use milder views or '
                 'start from ImageNet weights.'
             )
-
-    def _features(self) -> list[Tensor]:
-        modes = {module: module.training for module in self.encoder.modules()}
-        self.encoder.eval()
-        try:
-            # Compiling for eval mode would take longer than all the checks of a run.
-            with torch.compiler.set_stance('force_eager'):
-                return [run_batches(self.encoder, part, self.device) for part in self.batches]
-        finally:
-            for module, training in modes.items():
-                module.training = training
