@@ -4,47 +4,77 @@ import argparse
 from pathlib import Path
 
 from ..errors import FocusError
+from .arguments import Commands, add_command, overwrite_argument, positive
 from .training import add_config_arguments
 
 
-def add_commands(commands: 'argparse._SubParsersAction[argparse.ArgumentParser]') -> None:
-    demo = commands.add_parser('demo', help='run the whole method on synthetic knees')
-    demo.add_argument('--out', default='work_dirs/demo', help='default: %(default)s')
-    demo.add_argument('--quick', action='store_true', help='only show that every step runs')
-    demo.set_defaults(run=_demo)
+def add_commands(commands: Commands) -> None:
+    add_command(
+        commands,
+        'demo',
+        'compare guided with unguided accuracy on synthetic images',
+        _demo_arguments,
+        _demo,
+        example='focus demo --out work_dirs/demo',
+    )
+    add_command(
+        commands,
+        'preview',
+        "show a config's views on a contact sheet",
+        _preview_arguments,
+        _preview,
+        example='focus preview byol_focus_knee --data-root data/knee --gaze-root data/maps',
+    )
+    add_command(
+        commands, 'doctor', 'check the installation', lambda _: None, _doctor, 'focus doctor'
+    )
 
-    preview = commands.add_parser('preview', help="draw a config's views on a contact sheet")
-    add_config_arguments(preview)
-    preview.add_argument('--out', default='preview.png', help='default: %(default)s')
-    preview.add_argument('--images', type=int, default=6, help='rows (default: %(default)s)')
-    preview.add_argument('--views', type=int, default=3, help='of each kind (default: %(default)s)')
-    preview.add_argument('--seed', type=int, default=0)
-    preview.set_defaults(run=_preview)
 
-    doctor = commands.add_parser('doctor', help='check the installation')
-    doctor.set_defaults(run=_doctor)
+def _seed(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f'{text} is not a whole number of 0 or more')
+    return int(text)
+
+
+def _demo_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add('--out', type=Path, default='work_dirs/demo', metavar='DIR', help='default: %(default)s')
+    add('--quick', action='store_true', help='only show that every step runs')
+    add('--seed', type=_seed, default=0, help='for other images and another network')
+    overwrite_argument(add)
 
 
 def _demo(args: argparse.Namespace) -> None:
     from ..study.demo import run_demo
 
-    run_demo(Path(args.out), args.quick)
+    run_demo(args.out, args.quick)
+
+
+def _preview_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_arguments(parser)
+    add = parser.add_argument
+    add('--out', default='preview.png', metavar='FILE', help='default: %(default)s')
+    add('--images', type=positive, default=6, help='the number of rows (default: %(default)s)')
+    add('--views', type=positive, default=3, help='of each kind (default: %(default)s)')
+    add('--seed', type=_seed, default=0, help='for other images and views')
+    overwrite_argument(add)
 
 
 def _preview(args: argparse.Namespace) -> None:
     from ..apis.train import load_config, parse_options
     from ..images import write_png
-    from ..reports.preview import preview
+    from ..outputs import claim_file
+    from ..reports.pictures import contact_sheet
+    from ..reports.preview import Preview
 
     if not args.out.lower().endswith('.png'):
         raise FocusError(f'--out {args.out} must end in .png.')
-    if min(args.images, args.views) < 1 or args.seed < 0:
-        raise FocusError('--images and --views must be at least 1, and --seed at least 0.')
     options = parse_options(args.cfg_options)
-    cfg = load_config(args.config, args.data_root, args.gaze_root, cfg_options=options)
-    sheet, summaries = preview(cfg, args.images, args.views, args.seed)
-    write_png(args.out, sheet)
-    print(*summaries, f'Wrote {args.out}', sep='\n')
+    preview = Preview(load_config(args.config, args.data_root, args.gaze_root, cfg_options=options))
+    print(preview.data_table(), end='\n\n')
+    with claim_file(args.out, 'preview', overwrite=args.overwrite) as temporary:
+        write_png(temporary, contact_sheet(preview.rows(args.images, args.views, args.seed)))
+    print(*preview.summaries(), f'Wrote {args.out}', sep='\n')
 
 
 def _doctor(args: argparse.Namespace) -> int:

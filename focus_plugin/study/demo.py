@@ -21,7 +21,8 @@ from ..gaze.trackers.importing import import_gaze
 from ..gaze.trackers.options import ImportOptions
 from ..images import write_png
 from ..reports.gaze_import import write_import_report
-from ..reports.preview import preview
+from ..reports.pictures import contact_sheet
+from ..reports.preview import Preview
 
 NOTICE = 'Synthetic knees with simulated gaze. The numbers say nothing about real patients.'
 _MARKER = 'SYNTHETIC.txt'
@@ -122,6 +123,6 @@ def run_demo(out: Path, quick: bool = False) -> None:
         print('\n5/5 Probing it with 10% and 100% of the labels (chance is 20%)', flush=True)
         print(probe(backbone, images, out / 'probe', fractions=(0.1, 1.0), seeds=(0,)))
         cfg = load_config('simclr_focus_knee', images, maps)
-        write_png(out / 'preview.png', preview(cfg, images=4, title=NOTICE).sheet)
+        write_png(out / 'preview.png', contact_sheet(Preview(cfg).rows(4), title=NOTICE))
     print(f'\n{NOTICE}\nContact sheet: {out / "preview.png"}')
     print(f'Import report: {next(recorded.glob("*.html"))}')

@@ -9,7 +9,7 @@ from focus_plugin import doctor
 from focus_plugin.apis.train import load_config
 from focus_plugin.cli import main
 from focus_plugin.images import read_image, write_png
-from focus_plugin.reports import preview
+from focus_plugin.reports.preview import Preview
 
 
 def test_help_imports_nothing_heavy():
@@ -27,13 +27,12 @@ def test_the_demo_goes_all_the_way_and_spares_other_files(tmp_path, capsys):
     assert read_image(out / 'preview.png').std() > 30
 
 
-def test_preview_shows_guided_views_keeping_more(knees, monkeypatch):
-    monkeypatch.setattr(preview, 'contact_sheet', lambda rows, title: rows)
+def test_preview_shows_guided_views_keeping_more(knees):
     cfg = load_config(
         'byol_focus_knee', knees / 'images', knees / 'maps', None, {'FocusViews.mask': None}
     )
     kept = {'guided': [], 'unguided': []}
-    for row in preview.preview(cfg, images=10, views=4).sheet:
+    for row in Preview(cfg).rows(images=10, views=4):
         assert row[1][1] == 'gaze'
         for _, caption in row[2:]:
             kept[caption.split(':')[0]].append(int(caption.split()[1][:-1]))
@@ -42,7 +41,7 @@ def test_preview_shows_guided_views_keeping_more(knees, monkeypatch):
 
 
 @pytest.mark.parametrize('name', ['byol_focus', 'byol_default', 'simclr_searched', 'finetune'])
-def test_preview_draws_any_shipped_pipeline(name, knees, tmp_path):
+def test_preview_shows_any_shipped_pipeline(name, knees, tmp_path):
     flags = ['--data-root', str(knees / 'images'), '--gaze-root', str(knees / 'template.png')]
     assert main(['preview', f'{name}_knee', *flags, '--out', str(tmp_path / 'a.png')]) == 0
     assert read_image(tmp_path / 'a.png').shape[0] > 6 * 160
@@ -72,6 +71,21 @@ def test_preview_prints_what_guided_and_unguided_views_keep(knees, tmp_path, cap
     assert (
         main(['preview', 'byol_focus_knee', *flags, *(f'FocusViews.{o}' for o in box.split())]) == 0
     )
-    guided, unguided, _ = capsys.readouterr().out.splitlines()[-3:]
-    assert guided.startswith('300 guided views keep 9')
+    *table, guided, unguided, _ = capsys.readouterr().out.splitlines()
+    assert any(line.split()[:2] == ['train', '20'] for line in table)
+    assert guided.startswith('300 guided views keep 9') and '300 fell back' in guided
     assert unguided.startswith('300 unguided views keep 75% of the gaze on average')
+
+
+def test_preview_replaces_only_its_own_unedited_picture(knees, tmp_path):
+    out = tmp_path / 'a.png'
+    flags = ['--data-root', str(knees / 'images'), '--gaze-root', str(knees / 'maps')]
+    command = ['preview', 'byol_default_knee', *flags, '--images', '1', '--out', str(out)]
+    for _ in ("a user's file", 'an edited preview'):
+        write_png(out, np.zeros((8, 8), np.uint8))
+        assert main(command) == 1 and read_image(out).shape == (8, 8, 3)
+        assert main([*command, '--overwrite']) == 0
+    first = out.read_bytes()
+    assert main([*command, '--seed', '1']) == 0 and out.read_bytes() != first
+    assert main(['gaze', 'template', 'centre', '--out', str(template := tmp_path / 'b.png')]) == 0
+    assert main([*command, '--out', str(template)]) == 1
