@@ -16,7 +16,6 @@ import pandas as pd
 from .errors import FocusError, format_list
 from .files import PathLike
 from .text_files import open_sheets
-from .text_files import open_text as open_text
 
 BLOCK_SIZE = 2**20
 HEADER_WITHIN_LINES = 100

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import json
 import re
 import warnings
 import zipfile
@@ -35,6 +36,18 @@ def open_text(path: PathLike) -> Iterator[TextIO]:
                 'Save the right sheet as a file of its own.'
             )
         yield next(iter(sheets.values()))
+
+
+def read_json(path: PathLike) -> dict[str, Any]:
+    """Read a user's JSON file that holds one object."""
+    with open_text(path) as text:
+        try:
+            content = json.load(text)
+        except json.JSONDecodeError as error:
+            raise FocusError(f'{path} is not valid JSON ({error}). Export it again.') from error
+    if not isinstance(content, dict):
+        raise FocusError(f'{path} does not hold a JSON object. Check that it is the right file.')
+    return content
 
 
 @contextmanager

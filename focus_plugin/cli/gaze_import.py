@@ -53,7 +53,9 @@ def _role_and_name(text: str) -> tuple[str, str]:
 
 
 def _import_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument('files', nargs='+', metavar='FILE', help='exports, in any mix of formats')
+    parser.add_argument(
+        'files', nargs='+', metavar='FILE', help='exports, box tables or COCO files'
+    )
     parser.add_argument('--images', required=True, metavar='DIR', help='the images that were shown')
     parser.add_argument('--out', required=True, metavar='DIR', help='the map folder to write')
     parser.add_argument(
@@ -78,7 +80,7 @@ def _import_arguments(parser: argparse.ArgumentParser) -> None:
         '--coordinates',
         choices=known.COORDINATES,
         metavar='UNIT',
-        help='of a plain table: %(choices)s (default: the first)',
+        help='of a plain table or boxes: %(choices)s (default: the first)',
     )
     add(
         '--reader',
@@ -86,7 +88,11 @@ def _import_arguments(parser: argparse.ArgumentParser) -> None:
         help="one reader for all the files (default: a column, else each file's name)",
     )
     add('--image', metavar='NAME', help='the image, for files that name none')
-    add('--image-table', metavar='FILE', help='a table of image, and file or trial')
+    add(
+        '--image-table',
+        metavar='FILE',
+        help='a table of image, and file or trial; it may have image_width and image_height',
+    )
     add(
         '--skip-unknown-images',
         action='store_true',
@@ -115,7 +121,7 @@ def _import_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         '--velocity',
         type=float,
-        help=f'I-VT limit in image heights a second (default: {known.ImportOptions.velocity})',
+        help='I-VT limit in image heights a second (default: 1, or more if the noise needs it)',
     )
     add(
         '--dispersion',
@@ -128,7 +134,7 @@ def _import_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         '--sigma',
         type=float,
-        metavar='SHARE',
+        metavar='FRACTION',
         help=f"the Gaussian's sigma over the image's height (default: {known.PAPER_SIGMA})",
     )
     add('--sigma-degrees', type=float, metavar='DEGREES', help='sigma as a visual angle')
@@ -170,7 +176,7 @@ def _import(args: argparse.Namespace) -> None:
     print(f'Wrote maps for {len(result.maps)} of {len(recording.images)} images to {args.out}.')
     print(f'Rows kept: {recording.count(RowStatus.KEPT)}. Dropped: {dropped}.')
     if unused := [file.path for file in recording.files if not file.counts[RowStatus.KEPT]]:
-        print(f'No gaze was kept from {format_list(unused)}.')
+        print(f'Nothing was kept from {format_list(unused)}.')
     if doubted := doubts(result):
         print(f'Readings that look miscalibrated: {len(doubted)}.')
     print(f'Report: {Path(args.out, REPORT)}')
@@ -187,7 +193,7 @@ def _template_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _template(args: argparse.Namespace) -> None:
     from ..gaze.maps import write_map
-    from ..gaze.template import draw_template
+    from ..gaze.template import render_template
     from ..outputs import claim_file
 
     if not args.out.lower().endswith('.png'):
@@ -195,7 +201,7 @@ def _template(args: argparse.Namespace) -> None:
     if not all(16 <= side <= known.MAX_MAP_SIZE for side in args.size):
         raise FocusError(f'Each side of --size goes from 16 to {known.MAX_MAP_SIZE}.')
     width, height = map(round, args.size)
-    heat = draw_template(args.name, (height, width))
+    heat = render_template(args.name, (height, width))
     overwrite = args.overwrite or _is_unedited_template(args.out)
     with claim_file(args.out, 'gaze template', overwrite=overwrite) as temporary:
         write_map(temporary, heat)
@@ -205,12 +211,12 @@ def _template(args: argparse.Namespace) -> None:
 def _is_unedited_template(path: str) -> bool:
     """Tell by its pixels, because a template from version 0.1 has no record beside it."""
     from ..gaze.maps import read_map
-    from ..gaze.template import TEMPLATES, draw_template
+    from ..gaze.template import TEMPLATES, render_template
 
     try:
         heat = read_map(path)
     except (FocusError, OSError):
         return False
     height, width = heat.shape
-    differences = (abs(heat - draw_template(name, (height, width))).max() for name in TEMPLATES)
+    differences = (abs(heat - render_template(name, (height, width))).max() for name in TEMPLATES)
     return min(differences) < 1 / 255

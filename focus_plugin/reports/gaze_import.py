@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from ..gaze.heat import fitted_shape
 from ..gaze.manifest import REPORT
@@ -22,9 +23,9 @@ LONGEST_LIST = 500
 
 def _describe(shift: Shift) -> str:
     parts = [
-        f'{abs(share):.0%} {words[share > 0]}'
-        for share, words in [(shift.x, ('left', 'right')), (shift.y, ('up', 'down'))]
-        if share
+        f'{abs(fraction):.0%} {words[fraction > 0]}'
+        for fraction, words in [(shift.x, ('left', 'right')), (shift.y, ('up', 'down'))]
+        if fraction
     ]
     return f'displaced {" and ".join(parts)} from the other readers'
 
@@ -34,8 +35,10 @@ def doubts(result: ImportResult) -> list[tuple[str, str, str]]:
     recording, agreement = result.recording, result.agreement
     shifts = {name: agreement.shift_of(name) for name in recording.points['reader'].cat.categories}
     found = [(reader, '', _describe(shift)) for reader, shift in shifts.items() if shift]
-    for image, reader, share in recording.strays:
-        found.append((reader, image, f'{share:.0%} of the gaze is off the image or on its border'))
+    for image, reader, fraction in recording.strays:
+        found.append(
+            (reader, image, f'{fraction:.0%} of the gaze is off the image or on its border')
+        )
     for image, reader, shift in agreement.shifted_readings:
         if not shifts[reader]:
             found.append((reader, image, _describe(shift)))
@@ -49,7 +52,7 @@ def _overlays(result: ImportResult, doubted: list[str], folder: Path) -> list[di
     places = np.linspace(0, len(others) - 1, min(len(others), OVERLAYS - len(first)))
     overlays = []
     for image in first + [others[round(place)] for place in places]:
-        pixels = read_image(result.recording.root / image, max_side=WORKING_SIDE)
+        pixels = read_image(result.recording.root / image, max_side=WORKING_SIDE, cache=False)
         pixels = resize(pixels, *fitted_shape(pixels.shape[:2], OVERLAY_SIDE))
         summary = result.maps[image]
         uri = data_uri(overlay(pixels, read_map(folder / summary.map_name)), 'jpeg')
@@ -59,7 +62,10 @@ def _overlays(result: ImportResult, doubted: list[str], folder: Path) -> list[di
 
 def write_import_report(result: ImportResult, folder: Path) -> None:
     recording = result.recording
-    by_reader = recording.points.groupby('reader', observed=True)['image'].agg(['nunique', 'size'])
+    marks = pd.concat(
+        [table[['reader', 'image']] for table in (recording.points, recording.regions)]
+    )
+    by_reader = marks.groupby('reader', observed=True)['image'].agg(['nunique', 'size'])
     readers = [
         dict(name=name, images=images, points=points, agreement=result.agreement.of_reader(name))
         for name, images, points in by_reader.itertuples()
@@ -73,8 +79,9 @@ def write_import_report(result: ImportResult, folder: Path) -> None:
         recording=recording,
         options=result.options,
         sigma=recording.points['sigma'].median(),
+        guidance=recording.guidance(),
         map_count=len(result.maps),
-        fates={
+        statuses={
             f: text
             for f, text in STATUS_LABELS.items()
             if f == RowStatus.KEPT or recording.count(f)

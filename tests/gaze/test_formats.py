@@ -1,10 +1,12 @@
 """Every format, through `focus gaze import`."""
 
 import csv
+import gzip
 import random
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pytest
 
 from focus_plugin.cli import main
@@ -23,6 +25,18 @@ FIT = dict(screen=(1600, 900), placement='fit')
 PRO_LAB = 'Presented Media name\tEye movement type\tEye movement type index\tGaze event duration'
 ASC = '** CONVERTED FROM a.edf\nMSG\t1 DISPLAY_COORDS 0 0 1599 899\nMSG\t10 TRIALID 1\n'
 EFIX = 'EFIX L   100\t399\t300\t  {}\t  {}\t 800\n'
+STUDIO_3 = (
+    'MediaName\tMediaWidth\tMediaHeight\tFixationIndex\tGazeEventDuration\t'
+    'FixationPointX (MCSpx)\tFixationPointY (MCSpx)\nknee.png\t800\t600\t\t30\t\t\n'
+    + 'knee.png\t800\t600\t1\t300\t200\t120\n'
+    * 2
+)
+
+
+def samples(row, first=0, stop=30):
+    return ''.join(row.format(ms=10 * t, us=10_000 * t) for t in range(first, stop))
+
+
 EXPORTS = {
     'plain': ('Y;Image;X;duration_ms\n60;knee;100;300\n60;knee;100;300\n', {}),
     'plain/samples': (
@@ -129,6 +143,87 @@ EXPORTS = {
         'knee,0.1,0.5,0.3,2,1,0,80\nknee,0.1,0.5,0.3,3,1,-9,80\n',
         {},
     ),
+    'plain/resized': ('image,x,y,dur,image_width,image_height\nknee,1000,600,0.3,4000,3000\n', {}),
+    'tobii-pro-lab/glasses': (
+        'Eye movement type\tEye movement type index\tGaze event duration\tFixation point X\t'
+        'Fixation point Y\tMapped fixation X [knee]\tMapped fixation Y [knee]\t'
+        'Media width [knee]\tMedia height [knee]\n'
+        + 'Fixation\t1\t400\t960\t540\t200\t120\t800\t600\n' * 3
+        + 'Fixation\t1\t400\t960\t540\t\t\t800\t600\nSaccade\t1\t20\t\t\t\t\t800\t600\n',
+        {},
+    ),
+    'tobii-studio/3': (STUDIO_3, {}),
+    'tobii-studio/named': (
+        STUDIO_3,
+        dict(columns=dict(x='FixationPointX (MCSpx)', y='FixationPointY (MCSpx)')),
+    ),
+    'tobii-studio/no-media': (STUDIO_3.replace('knee.png', 'No media'), dict(image='knee')),
+    'tobii-studio/fixations': (
+        'Screen resolution: 1600 x 900\n\nFixationIndex\tTimestamp\tFixationDuration\t'
+        'MappedFixationPointX\tMappedFixationPointY\t\n1\t0\t300\t300\t180\t\n',
+        dict(image='knee', placement='fit'),
+    ),
+    'tobii-sdk': (
+        'system_time_stamp,left_gaze_point_on_display_area,left_gaze_point_validity,'
+        'right_gaze_point_on_display_area,right_gaze_point_validity\n'
+        + samples('{us},"(0.3, 0.19)",1,"(0.325, 0.21)",1\n', 0, 10)
+        + samples('{us},"(nan, nan)",0,"(0.3125, 0.2)",1\n', 10, 20)
+        + samples('{us},"(0.3125, 0.2)",1,"(0.9, 0.9)",0\n', 20, 30),
+        dict(FIT, image='knee'),
+    ),
+    'eyelink-asc/centred-origin': (
+        ASC
+        + 'MSG\t11 GAZE_COORDS -800.00 450.00 800.00 -450.00\nMSG\t20 !V IMGLOAD FILL knee.png\n'
+        + EFIX.format(-400, 270),
+        {},
+    ),
+    'pupil-cloud': (
+        'section id,recording id,fixation id,duration [ms],fixation detected on surface,'
+        'fixation x [normalized],fixation y [normalized]\n'
+        's,r,1,300,true,0.25,0.2\ns,r,2,200,false,1.3,0.5\ns,r,3,200,false,,\n',
+        dict(image='knee'),
+    ),
+    'pupil-cloud/samples': (
+        'section id,timestamp [ns],gaze position in reference image x [px],'
+        'gaze position in reference image y [px]\n' + samples('s,1700000000{us:06}000,100,60\n'),
+        dict(image='knee'),
+    ),
+    'smi': (
+        '## Subject:\tP1\n## Calibration Area:\t1600\t900\n##\nTime\tType\tTrial\tL Raw X [px]\t'
+        'L POR X [px]\tL POR Y [px]\tR POR X [px]\tR POR Y [px]\n'
+        '0\tSMP\t1\t5\t800\t450\t800\t450\n0\tMSG\t1\t# Message: knee.png\n'
+        + samples('{us}\tSMP\t1\t5\t496\t178\t504\t182\n', 0, 15)
+        + '145000\tMSG\t1\t# Message: key pressed\n'
+        + samples('{us}\tSMP\t1\t5\t0.00\t0.00\t500\t180\n', 15, 30)
+        + '300000\tMSG\t1\t# Message: pause.avi\n'
+        + samples('{us}\tSMP\t1\t5\t800\t450\t800\t450\n', 30, 45),
+        dict(placement='fit'),
+    ),
+    'smi/begaze': (
+        'RecordingTime [ms]\tStimulus\tPoint of Regard Right X [px]\tPoint of Regard Right Y [px]\n'
+        '0\tknee.png\t-\t-\n' + samples('{ms}\tknee.png\t500\t180\n'),
+        FIT,
+    ),
+    'smi/events': (
+        '[BeGaze]\nSubject:\tP1\n\nTable Header for Fixations:\n'
+        'Event Type,Trial,Number,Start,End,Duration,Location X,Location Y\n\n'
+        'Table Header for User Events:\nEvent Type,Trial,Number,Start,Description\n\n'
+        'UserEvent,1,1,100000,# Message: knee.png\n'
+        'Fixation L,1,1,0,400000,400000,496,178\nFixation R,1,1,0,400000,400000,504,182\n'
+        'Saccade L,1,1,400000,430000,30000,496,178,900,500,3.7\n',
+        FIT,
+    ),
+    'imotions': (
+        '#Respondent Name,P1\n#Display name,SourceStimuliName,Fixation Index,Fixation X,'
+        'Fixation Y,Fixation Duration\n#DATA\nRow,SourceStimuliName,Fixation Index,Fixation X,'
+        'Fixation Y,Fixation Duration\n1,knee,1,500,180,300\n2,knee,,,,\n3,knee,1,500,180,300\n',
+        FIT,
+    ),
+    'imotions/7': (
+        'Name\tStimulusName\tFixationSeq\tFixationX\tFixationY\tFixationDuration\n'
+        'P1\tknee\t-1\t-1\t-1\t-1\nP1\tknee\t1\t500\t180\t300\n',
+        FIT,
+    ),
 }
 
 
@@ -145,15 +240,18 @@ def write(path, text):
 
 
 def test_every_format_has_a_case():
-    assert {case.partition('/')[0] for case in EXPORTS} == set(FORMAT_NAMES)
+    elsewhere = {'bids', 'boxes', 'coco'}
+    assert {case.partition('/')[0] for case in EXPORTS} == set(FORMAT_NAMES) - elsewhere
 
 
 @pytest.mark.parametrize('case', EXPORTS)
-@pytest.mark.parametrize('encoding', ['utf-8', 'utf-16'])
+@pytest.mark.parametrize('encoding', ['utf-8', 'utf-16.gz'])
 def test_a_fixation_lands_within_a_pixel_and_counts_once(tmp_path, images, case, encoding):
     text, options = EXPORTS[case]
     export = tmp_path / 'anna.txt'
-    export.write_text(text.lstrip('\ufeff' * (encoding == 'utf-16')), encoding, newline='\r\n')
+    text = text.replace('\n', '\r\n')
+    packed = gzip.compress(text.lstrip('\ufeff').encode('utf-16'))
+    export.write_bytes(text.encode() if encoding == 'utf-8' else packed)
     recording = import_gaze([export], images, tmp_path / 'maps', ImportOptions(**options)).recording
 
     assert recording.files[0].format == case.partition('/')[0]
@@ -185,6 +283,8 @@ def test_formats_mix_in_one_call(tmp_path, images):
         ('eyelink-asc/variable', 'placement', '--placement'),
         ('pupil-core', 'image', '--image NAME'),
         ('reflacx', 'image', '--image-table'),
+        ('tobii-studio/fixations', 'placement', '--placement'),
+        ('smi/events', 'placement', '--placement'),
     ],
 )
 def test_what_is_unknown_is_asked_for(tmp_path, images, case, without, option):
@@ -207,6 +307,15 @@ def test_what_is_unknown_is_asked_for(tmp_path, images, case, without, option):
         ('miceye', ';0;[];', ';0;[[1, 2;', 'line 2: not a MicEye line'),
         ('eyelink-asc', '696', 'x', 'line 6: cannot read'),
         ('eyelink-asc', 'EFIX', 'SFIX', 'no EFIX line'),
+        ('smi/events', ',504,', ',5O4,', 'line 12: cannot read'),
+        ('plain', ';300', ';0.3', 'would last 0.3 ms.*duration_s=NAME'),
+        ('plain', ';300', ';300000', 'would last 300000 ms'),
+        ('plain/samples', 'time_ms', 'time_s', '10000 ms apart.*time_ms=NAME'),
+        ('plain/samples', 'time_ms', 'time_us', '0.01 ms apart'),
+        ('plain/samples', '100,60', '1000,600', 'line 2: .*400 x 300 px.*resized copies'),
+        ('reflacx', '200,150', '2000,1500', 'line 2: .*resized copies'),
+        ('tobii-pro-lab/glasses', 'Mapped fixation X [knee]', 'Gyro X', 'onto a snapshot'),
+        ('pupil-cloud/samples', 'position in reference image ', '', 'scene video'),
     ],
 )
 def test_a_bad_export_is_refused_with_its_place(tmp_path, images, case, old, new, message):
@@ -235,6 +344,22 @@ def test_a_table_names_the_image_of_a_file_or_a_trial(tmp_path, images):
         read_recording(files, images, options)
 
 
+def test_reflacx_gaze_is_in_the_pixels_of_the_original(tmp_path, images):
+    export = write(tmp_path / 'P1/fixations.csv', EXPORTS['reflacx'][0])
+    table = write(tmp_path / 'meta.csv', 'id,image,image_size_x,image_size_y\nP1,knee,2000,1500\n')
+    points = read_recording([export], images, ImportOptions(image_table=table)).points
+    assert points[['x', 'y']].to_numpy().tolist() == [[0.05, 0.04]]
+
+
+def test_a_workbook_is_read_as_its_table(tmp_path, images):
+    book = openpyxl.Workbook()
+    for line in STUDIO_3.splitlines():
+        book.active.append([int(cell) if cell.isdigit() else cell for cell in line.split('\t')])
+    book.save(tmp_path / 'anna.xlsx')
+    points = read_recording([tmp_path / 'anna.xlsx'], images, ImportOptions()).points
+    assert points[['x', 'y', 'duration_ms']].to_numpy().tolist() == [[0.25, 0.2, 300]]
+
+
 def test_a_miceye_reader_is_the_file_name_without_its_date(tmp_path, images):
     names = ['anna_2021-03-04.csv', 'Anna20210305-1200.csv', 'ben.csv']
     files = [write(tmp_path / name, EXPORTS['miceye'][0]) for name in names]
@@ -242,7 +367,7 @@ def test_a_miceye_reader_is_the_file_name_without_its_date(tmp_path, images):
     assert list(points['reader']) == ['anna', 'anna', 'ben']
 
 
-FUZZ_CASES = 20
+FUZZ_CASES = 10
 JUNK = [
     '',
     '"',

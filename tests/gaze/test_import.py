@@ -14,7 +14,7 @@ from focus_plugin.cli import main
 from focus_plugin.errors import FocusError
 from focus_plugin.gaze.heat import render_heat
 from focus_plugin.gaze.maps import read_map
-from focus_plugin.gaze.template import draw_template
+from focus_plugin.gaze.template import render_template
 from focus_plugin.gaze.trackers import importing
 from focus_plugin.gaze.trackers.importing import import_gaze
 from focus_plugin.gaze.trackers.options import ImportOptions
@@ -142,7 +142,7 @@ def test_a_failed_import_leaves_the_folder_as_it_was(folder, monkeypatch, failur
     run(CLEAN)
     before = contents(folder / 'maps')
 
-    def fail(*args):
+    def fail(*args, **details):
         raise failure
 
     text = {'row': CLEAN + 'a,ben,x,1,1\n', 'lost': 'image,x,y\na,9,9\n'}.get(failure)
@@ -196,7 +196,7 @@ def test_outputs_of_format_1_are_updated_but_not_those_of_other_commands(format1
 @pytest.mark.parametrize(
     ('options', 'message'),
     [
-        ('--sigma 15', 'share of the image'),
+        ('--sigma 15', 'fraction of the image'),
         ('--sigma 0', '--sigma needs a size above 0'),
         ('--sigma-degrees 1', '--distance-cm'),
         ('--screen 0x5', '--screen needs a size above 0'),
@@ -270,7 +270,7 @@ def test_the_report_is_self_contained_and_names_stay_text(folder):
 
 def test_template(capsys):
     assert main(['gaze', 'template', 'knee', '--out', 'joint.png', '--size', '64']) == 0
-    np.testing.assert_allclose(read_map('joint.png'), draw_template('knee', 64), atol=1 / 255)
+    np.testing.assert_allclose(read_map('joint.png'), render_template('knee', 64), atol=1 / 255)
     assert main(['gaze', 'template', 'elbow', '--out', 'joint.png']) == 1
     assert 'Choose from knee' in capsys.readouterr().err
 
@@ -278,7 +278,7 @@ def test_template(capsys):
 def test_a_painted_template_is_replaced_only_when_told(folder):
     command = ['gaze', 'template', 'centre', '--out', 'mine.png']
     assert main([*command, '--size', '32']) == main(command) == 0
-    painted = np.rint(draw_template('centre') * 255).astype(np.uint8)
+    painted = np.rint(render_template('centre') * 255).astype(np.uint8)
     painted[5, 5] = 40
     write_png('mine.png', painted)
     assert main(command) == 1

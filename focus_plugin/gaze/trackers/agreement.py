@@ -24,7 +24,7 @@ READER_MIN_IMAGES = 5
 
 @dataclass(frozen=True)
 class Shift:
-    """Gaze lies this share of the image to the right of, and below, the other readers' gaze."""
+    """Gaze lies this fraction of the image to the right of, and below, the other readers' gaze."""
 
     x: float
     y: float

@@ -1,82 +1,38 @@
 """The column-based exports, each as a declaration."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import pandas as pd
 
+from .boxes import BOX_FORMATS
+from .layout import Format
 from .readings import RowStatus, drop
+from .smi import SMI_FORMATS
+from .tobii import TOBII_FORMATS
 
-TEXT_ROLES = ('image', 'reader', 'trial', 'fixation', 'event', 'valid')
 # Pupil Player's own default.
 MIN_PUPIL_CONFIDENCE = 0.6
 SAME_ONSET_MS = 20
 
 
-@dataclass(frozen=True)
-class Format:
-    """Which columns of a table play which role in `Export.rows`.
-
-    Attributes:
-        required, optional: For each role, patterns for its `tables.column_name`, the best first,
-            with spaces between them. A role that ends in `_s` is read in seconds into `_ms`.
-        no_image: Lower-case names that the recorder writes while it shows no image.
-        tidy: Applies the format's own rules to the rows, in place.
-    """
-
-    name: str
-    coordinates: str
-    required: Mapping[str, str]
-    optional: Mapping[str, str] = field(default_factory=dict)
-    no_image: tuple[str, ...] = ()
-    tidy: Callable[[pd.DataFrame], None] | None = None
-
-    def find_columns(self, names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, str]:
-        """Map roles to the header's names. The user's `chosen` names come first."""
-        found = {}
-        for role, patterns in {**self.required, **self.optional}.items():
-            matches = (n for pattern in patterns.split() for n in names if re.fullmatch(pattern, n))
-            if name := next(matches, None):
-                found[role] = name
-        return found | {role: name for role, name in chosen.items() if name in names}
-
-    def missing(self, names: Sequence[str], chosen: Mapping[str, str]) -> list[str]:
-        found = self.find_columns(names, chosen)
-        return [role for role in self.required if role not in found]
-
-
-def _is_false(flags: pd.Series) -> pd.Series:
-    # Spreadsheets translate TRUE, but never to a word that starts with F.
-    return flags.str.fullmatch(r'(?i)f.*|0([.,]0*)?|')
-
-
-def _tidy_pro_lab(rows: pd.DataFrame) -> None:
-    event = rows['event'].str.lower()
-    drop(rows, event == 'eyesnotfound', RowStatus.INVALID)
-    drop(rows, event != 'fixation', RowStatus.MOVING)
-
-
-def _tidy_studio(rows: pd.DataFrame) -> None:
-    drop(rows, rows['fixation'] == '', RowStatus.MOVING)
-
-
 def _tidy_gazepoint(rows: pd.DataFrame) -> None:
-    drop(rows, _is_false(rows['valid']), RowStatus.INVALID)
     if 'fixation' not in rows:
         # The duration grows with the clock, so the rows of one fixation share an onset.
         onset = rows['time_ms'] - rows['duration_ms']
         rows['fixation'] = (~(onset.diff().abs() < SAME_ONSET_MS)).cumsum()
 
 
-def _tidy_pupil(rows: pd.DataFrame) -> None:
+def _tidy_pupil_core(rows: pd.DataFrame) -> None:
     rows['y'] = 1 - rows['y']
     if 'confidence' in rows:
         drop(rows, ~(rows['confidence'] >= MIN_PUPIL_CONFIDENCE), RowStatus.INVALID)
 
 
+def _tidy_imotions(rows: pd.DataFrame) -> None:
+    drop(rows, rows['fixation'].isin(['', '-1']), RowStatus.MOVING)
+
+
 def _tidy_reflacx(rows: pd.DataFrame) -> None:
-    rows['duration_ms'] = rows['end_ms'] - rows['start_ms']
     # Readers zoomed in, so the interface covers a part of the image's coordinates.
     for axis in 'xy':
         if {f'{axis}min', f'{axis}max'} <= set(rows):
@@ -84,31 +40,28 @@ def _tidy_reflacx(rows: pd.DataFrame) -> None:
             drop(rows, hidden, RowStatus.OFF_IMAGE)
 
 
-_PIXELS = '(_(dacs|rcs)_?px|_px)?'
-_PRO_LAB = Format(
-    'tobii-pro-lab',
-    'screen-pixels',
-    required=dict(
-        x=f'fixation_point_x{_PIXELS}',
-        y=f'fixation_point_y{_PIXELS}',
-        event='eye_movement_type',
-        fixation='eye_movement_type_index',
-        duration_ms='(gaze|eye_movement)_event_duration(_ms)?',
-    ),
-    optional=dict(
-        image='presented_media_name presented_stimulus_name',
-        reader='participant_name',
-        trial='recording_name',
-        left=f'presented_media_position_x{_PIXELS}',
-        top=f'presented_media_position_y{_PIXELS}',
-        width=f'presented_media_width{_PIXELS}',
-        height=f'presented_media_height{_PIXELS}',
-        screen_width=f'recording_resolution_width{_PIXELS}',
-        screen_height=f'recording_resolution_height{_PIXELS}',
-    ),
-    no_image=('', 'eyetracker calibration'),
-    tidy=_tidy_pro_lab,
-)
+def _pupil_cloud(coordinates: str, where: str, unit: str) -> tuple[Format, Format]:
+    """The fixations and the samples of one kind of enrichment."""
+    optional = dict(reader='recording_id')
+    fixations = dict(
+        x=f'fixation_x_{unit}',
+        y=f'fixation_y_{unit}',
+        duration_ms='duration_ms',
+        fixation='fixation_id',
+        marker=f'fixation_detected_{where}',
+    )
+    samples = dict(
+        x=f'gaze_position_{where}_x_{unit}',
+        y=f'gaze_position_{where}_y_{unit}',
+        time_ns='timestamp_ns',
+    )
+    # Neon Player writes the same columns without sections, and its origin may differ.
+    return (
+        Format('pupil-cloud', coordinates, dict(fixations, trial='section_id'), optional),
+        Format('pupil-cloud', coordinates, dict(samples, trial='section_id'), optional),
+    )
+
+
 _GAZEPOINT = Format(
     'gazepoint',
     'screen-fractions',
@@ -118,34 +71,31 @@ _GAZEPOINT = Format(
     tidy=_tidy_gazepoint,
 )
 _CURRENT_FIX = dict(x='current_fix_x', y='current_fix_y', duration_ms='current_fix_duration')
+_MICRO = '[u\N{GREEK SMALL LETTER MU}]s'
+PLAIN = Format(
+    'plain',
+    'image-pixels',
+    required=dict(x='x x_px', y='y y_px'),
+    optional=dict(
+        image='image image_(name|file|path|id) file_?name',
+        reader='reader (reader|participant|observer|subject)(_id|_name)?',
+        trial='trial',
+        width='image_width',
+        height='image_height',
+        duration_ms='duration_ms (fix(ation)?_)?dur(ation)?_ms',
+        duration_s='duration_s',
+        duration_us=f'duration_{_MICRO}',
+        duration='(fix(ation)?_)?dur(ation)?',
+        time_ms='time(stamp)?_ms',
+        time_s='time(stamp)?_s',
+        time_us=f'time(stamp)?_{_MICRO}',
+        time_ns='time(stamp)?_ns',
+    ),
+)
 
 # The first whose required columns are all there is the file's format.
 FORMATS = (
-    replace(
-        _PRO_LAB,
-        coordinates='image-fractions',
-        required={
-            **_PRO_LAB.required,
-            'x': 'fixation_point_x_mcs_?norm',
-            'y': 'fixation_point_y_mcs_?norm',
-        },
-    ),
-    _PRO_LAB,
-    Format(
-        'tobii-studio',
-        'shown-pixels',
-        required=dict(
-            x='mappedfixationpointx',
-            y='mappedfixationpointy',
-            fixation='fixationindex',
-            duration_ms='fixationduration',
-            width='mediawidth',
-            height='mediaheight',
-        ),
-        optional=dict(image='stimuliname', reader='participantname', trial='recordingname'),
-        no_image=('', 'no media'),
-        tidy=_tidy_studio,
-    ),
+    *TOBII_FORMATS,
     Format(
         'gazemedseg',
         'image-fractions',
@@ -182,15 +132,39 @@ FORMATS = (
             fixation='fixation_id',
             duration_ms='duration',
             # Without it the coordinates are the scene camera's, not a surface's.
-            valid='on_surf',
+            marker='on_surf',
         ),
-        tidy=_tidy_pupil,
+        tidy=_tidy_pupil_core,
     ),
     Format(
         'pupil-core',
         'image-fractions',
         required=dict(x='x_norm', y='y_norm', confidence='confidence', time_s='gaze_timestamp'),
-        tidy=_tidy_pupil,
+        tidy=_tidy_pupil_core,
+    ),
+    *_pupil_cloud('image-fractions', 'on_surface', 'normalized'),
+    *_pupil_cloud('image-pixels', 'in_reference_image', 'px'),
+    Format(
+        'pupil-cloud',
+        'image-pixels',
+        required=dict(x='(gaze|fixation)_x_px', y='(gaze|fixation)_y_px', marker='section_id'),
+        refusal="its gaze is in the glasses' scene video. In Pupil Cloud, export a Marker Mapper "
+        'or a Reference Image Mapper enrichment',
+    ),
+    *SMI_FORMATS,
+    Format(
+        'imotions',
+        'screen-pixels',
+        required=dict(
+            x='fixation_?x',
+            y='fixation_?y',
+            fixation='fixationseq fixation_index fixation_index_by_stimulus',
+            duration_ms='fixation_?duration',
+        ),
+        optional=dict(image='sourcestimuliname stimulusname', reader='respondent_name name'),
+        no_image=('',),
+        reader=r'#Respondent Name[,;\t]+([^,;\t\n]+)',
+        tidy=_tidy_imotions,
     ),
     Format(
         'reflacx',
@@ -204,19 +178,6 @@ FORMATS = (
         optional={edge: f'{edge}_shown_from_image' for edge in ('xmin', 'xmax', 'ymin', 'ymax')},
         tidy=_tidy_reflacx,
     ),
-    Format(
-        'plain',
-        'image-pixels',
-        required=dict(x='x x_px', y='y y_px'),
-        optional=dict(
-            image='image image_(name|file|path|id) file_?name',
-            reader='reader (reader|participant|observer|subject)(_id|_name)?',
-            trial='trial',
-            # Durations are only compared with each other, so an unnamed unit does no harm.
-            duration_ms='duration_ms (fix(ation)?_)?dur(ation)?(_ms)?',
-            duration_s='duration_s',
-            time_ms='time(stamp)?_ms',
-            time_s='time(stamp)?_s',
-        ),
-    ),
+    *BOX_FORMATS,
+    PLAIN,
 )

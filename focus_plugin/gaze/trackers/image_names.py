@@ -1,16 +1,35 @@
 """Finding the image that a row of an export was recorded on."""
 
 from collections import defaultdict
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ...errors import FocusError, format_list
 from ...files import PathLike
+from ...images import display_size, find_images, image_size
 from ...images.naming import ImageIndex, fold, name_parts
-from ...tables import read_table
+from ...tables import read_numbers, read_table
 from .options import ImportOptions
 from .readings import Export, RowStatus, constant, drop, is_kept, relabel
+
+
+class ImageFolder:
+    """The images of an import. A shape is (height, width), and each is read once."""
+
+    def __init__(self, root: PathLike) -> None:
+        self.root, self.images = Path(root), find_images(root)
+        self.index = ImageIndex(self.images, root)
+        # The two differ for DICOM files whose pixels are not square.
+        self.stored_shape = cache(lambda image: image_size(self.root / image))
+        self.shape = cache(lambda image: display_size(self.root / image))
+
+    def shape_of_name(self, name: str) -> tuple[int, int] | None:
+        """The shape on a screen of the image that an export calls `name`, if there is one."""
+        matches = self.index.matches(name)
+        return self.shape(matches[0]) if matches else None
 
 
 class ImageTable:
@@ -18,10 +37,11 @@ class ImageTable:
 
     def __init__(self, path: PathLike) -> None:
         keys, values = ('file', 'id', 'trial', 'reader'), ('image', 'dicom_id')
+        sizes = ('image_size_x', 'image_size_y', 'image_width', 'image_height')
         table = read_table(
             path,
             lambda names: bool(set(names) & set(keys[:3]) and set(names) & set(values)),
-            keep=(keys + values).__contains__,
+            keep=(keys + values + sizes).__contains__,
             expected='image, and file or trial',
         )
         self.path = path
@@ -31,6 +51,14 @@ class ImageTable:
             file = '/'.join(name_parts(row.get('file', row.get('id', ''))))
             key = tuple(fold(row[name]) for name in self._keys)
             self._images[file].setdefault(key, set()).add(row.get('image', row.get('dicom_id')))
+        # REFLACX lists the size of each original, to which its coordinates refer.
+        self.sizes: dict[str, np.ndarray] = {}
+        for pair in (sizes[:2], sizes[2:]):
+            if set(pair) <= set(table):
+                names = table['image' if 'image' in table else 'dicom_id']
+                self.sizes = dict(
+                    zip(names, read_numbers(table, pair, path).to_numpy(), strict=True)
+                )
 
     def images_of(self, export: Export) -> pd.Categorical | None:
         """Each row's image, '' where its trial is not listed, or None if the file is not."""
@@ -55,7 +83,9 @@ class ImageTable:
         return pd.Categorical(names)[codes]
 
 
-def name_images(export: Export, options: ImportOptions, table: ImageTable | None) -> None:
+def name_images(
+    export: Export, images: ImageFolder, options: ImportOptions, table: ImageTable | None
+) -> None:
     """Give the rows an `image`: from the user's table, else the file, else `--image`."""
     rows = export.rows
     if table and (listed := table.images_of(export)) is not None:
@@ -65,9 +95,11 @@ def name_images(export: Export, options: ImportOptions, table: ImageTable | None
             drop(rows, unlisted & (rows['trial'] == ''), RowStatus.NO_IMAGE)
         if (unlisted & is_kept(rows)).any() and not options.skip_unknown_images:
             raise FocusError(
-                f'{export.path}, line {rows.index[np.argmax(unlisted & is_kept(rows))]}: '
-                f'{table.path} has no image for this trial. Add it, or give --skip-unknown-images.'
+                f'{export.first_place(unlisted)}: {table.path} has no image for this trial. '
+                'Add it, or give --skip-unknown-images.'
             )
+    elif 'image' not in rows and _snapshots_name_images(rows, images, options):
+        rows['image'] = rows['snapshot']
     elif 'image' not in rows:
         if options.image is None:
             raise FocusError(
@@ -75,6 +107,18 @@ def name_images(export: Export, options: ImportOptions, table: ImageTable | None
                 '--column image=NAME, or an --image-table that lists this file or its trials.'
             )
         rows['image'] = constant(options.image, len(rows))
+    if table and table.sizes and export.coordinates == 'image-pixels' and 'width' not in rows:
+        unknown = np.full(2, np.nan)
+        sizes = np.array([table.sizes.get(name, unknown) for name in rows['image'].cat.categories])
+        rows[['width', 'height']] = sizes[rows['image'].cat.codes]
+
+
+def _snapshots_name_images(rows: pd.DataFrame, images: ImageFolder, options: ImportOptions) -> bool:
+    """A snapshot's name is a label in Pro Lab, so `--image` may say which file a lone one is."""
+    if 'snapshot' not in rows:
+        return False
+    first, *others = rows['snapshot'].cat.categories
+    return bool(others or images.shape_of_name(first) or (first and not options.image))
 
 
 def resolve_images(export: Export, index: ImageIndex, options: ImportOptions) -> list[str]:
@@ -82,11 +126,11 @@ def resolve_images(export: Export, index: ImageIndex, options: ImportOptions) ->
     rows = export.rows
 
     def place(name: str) -> str:
-        return f'{export.path}, line {rows.index[np.argmax(is_kept(rows) & (names == name))]}'
+        return export.first_place(names == name)
 
     names = rows['image']
     found: dict[str, str] = {}
-    first_withfolder: dict[str, str] = {}
+    first_with_folder: dict[str, str] = {}
     for name in names[is_kept(rows)].unique():
         matches = index.matches(name)
         if len(matches) > 1:
@@ -96,7 +140,7 @@ def resolve_images(export: Export, index: ImageIndex, options: ImportOptions) ->
             )
         found[name] = matches[0] if matches else ''
         if matches and len(name_parts(name)) > 1:
-            first = first_withfolder.setdefault(matches[0], name)
+            first = first_with_folder.setdefault(matches[0], name)
             if name_parts(first)[-2] != name_parts(name)[-2]:
                 raise FocusError(
                     f'{place(name)}: {name!r} and {first!r} both lead to {matches[0]}. '
@@ -104,8 +148,10 @@ def resolve_images(export: Export, index: ImageIndex, options: ImportOptions) ->
                 )
     unknown = [name for name, image in found.items() if not image]
     if unknown and not options.skip_unknown_images:
+        conflict = index.conflict(unknown[0])
         raise FocusError(
-            f'{place(unknown[0])}: no image is named {format_list(map(repr, unknown))}. '
+            f'{place(unknown[0])}: no image is named {format_list(map(repr, unknown))}'
+            f'{f" ({conflict})" if conflict else ""}. '
             'Check --images, or give --skip-unknown-images to leave that gaze out.'
         )
     rows['image'] = relabel(names, [found.get(name, '') for name in names.cat.categories])

@@ -1,7 +1,9 @@
 """`focus gaze import`: exports in, a folder of recorded maps out."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ from tqdm import tqdm
 from ...errors import FocusError, format_list
 from ...files import PathLike
 from ...outputs import claim_folder
-from ..heat import fitted_shape, render_heat
+from ..heat import fitted_shape, render_heat, render_region
 from ..manifest import check_apart, write_fixations, write_manifest
 from ..maps import map_paths, write_map
 from .agreement import Agreement
@@ -23,6 +25,7 @@ class ImageSummary:
     map_name: str
     readers: list[str]
     points: int
+    regions: int
     agreement: float | None
 
 
@@ -41,9 +44,13 @@ def import_gaze(
     options: ImportOptions | None = None,
     report: Callable[[ImportResult, Path], None] | None = None,
 ) -> ImportResult:
-    """Write a map for each image that the exports have gaze on.
+    """Write a map for each image that the exports have gaze, boxes or polygons on.
 
     Args:
+        files: The exports, in any mix of formats.
+        images: The folder of the images that they name.
+        out: The map folder to write.
+        options: The options of `focus gaze import`.
         report: Writes into the new folder before that takes the place of `out`, as
             `reports.gaze_import.write_import_report` does.
     """
@@ -54,14 +61,14 @@ def import_gaze(
         output.replacing() as draft,
     ):
         recording = read_recording(files, images, options)
-        rows_of = recording.points.groupby('image', observed=True).indices
-        seen = [image for image in recording.images if image in rows_of]
+        marked = {*recording.points['image'].unique(), *recording.regions['image']}
+        seen = [image for image in recording.images if image in marked]
         names = [path.relative_to(draft).as_posix() for path in map_paths(draft, seen)]
         if not options.replace:
             _check_nothing_lost(out, output.earlier, names)
         result = ImportResult(recording, options, {}, Agreement())
-        _draw_maps(result, {i: (n, rows_of[i]) for i, n in zip(seen, names, strict=True)}, draft)
-        write_manifest(draft, 'recorded', names)
+        _render_maps(result, dict(zip(seen, names, strict=True)), draft)
+        write_manifest(draft, 'recorded', names, guidance=recording.guidance())
         if report:
             report(result, draft)
     return result
@@ -75,25 +82,36 @@ def _check_nothing_lost(out: PathLike, earlier: set[str], new: list[str]) -> Non
         )
 
 
-def _draw_maps(
-    result: ImportResult, images: dict[str, tuple[str, np.ndarray]], folder: Path
-) -> None:
-    """`images` gives each image's map name and its rows of the recording's points."""
-    table, options = result.recording.points, result.options
+def _render_maps(result: ImportResult, names: dict[str, str], folder: Path) -> None:
+    """`names` gives the name of each image's map."""
+    recording, options = result.recording, result.options
+    table = recording.points
     all_points, sigmas = table[['x', 'y']].to_numpy(), table['sigma'].to_numpy()
     durations = table['duration_ms'].to_numpy()
     reader_codes = table['reader'].cat.codes.to_numpy()
     reader_names = list(table['reader'].cat.categories)
+    rows_of = table.groupby('image', observed=True).indices
+    regions_of: dict[str, dict[str, list]] = defaultdict(dict)
+    for image, reader, region in recording.regions[['image', 'reader', 'region']].to_numpy():
+        regions_of[image].setdefault(reader, []).append(region)
     fixations = {}
-    progress = tqdm(images.items(), desc='Drawing maps', unit='map', leave=False, disable=None)
-    for image, (name, rows) in progress:
-        codes, layers = np.unique(reader_codes[rows], return_inverse=True)
-        readers = [reader_names[code] for code in codes]
-        points = fixations[name] = all_points[rows]
-        shares = durations[rows] / np.bincount(layers, durations[rows])[layers]
-        weights = shares if options.weight == 'reader' else durations[rows] / durations[rows].sum()
-        shape = fitted_shape(result.recording.shapes[image], options.map_size)
-        write_map(folder / name, render_heat(points, weights, shape, np.median(sigmas[rows])))
-        agreement = result.agreement.add(image, readers, points, shares, layers)
-        result.maps[image] = ImageSummary(name, readers, len(rows), agreement)
-    write_fixations(folder, fixations)
+    for image, name in tqdm(names.items(), 'Rendering maps', unit='map', leave=False, disable=None):
+        shape = fitted_shape(recording.shapes[image], options.map_size)
+        regions, rows = regions_of[image], rows_of.get(image, ())
+        # Each reader adds a map with its peak at 1.
+        heat = sum(render_region(list(chain(*own)), shape) for own in regions.values())
+        readers, agreement = [], None
+        if len(rows):
+            codes, layers = np.unique(reader_codes[rows], return_inverse=True)
+            readers = [reader_names[code] for code in codes]
+            points = fixations[name] = all_points[rows]
+            fractions = durations[rows] / np.bincount(layers, durations[rows])[layers]
+            weights = fractions if options.weight == 'reader' else durations[rows]
+            gaze = render_heat(points, weights, shape, np.median(sigmas[rows]))
+            heat = heat + gaze * (len(readers) / gaze.max()) if regions else gaze
+            agreement = result.agreement.add(image, readers, points, fractions, layers)
+        write_map(folder / name, np.asarray(heat))
+        everyone, count = list(dict.fromkeys([*readers, *regions])), sum(map(len, regions.values()))
+        result.maps[image] = ImageSummary(name, everyone, len(rows), count, agreement)
+    if fixations:
+        write_fixations(folder, fixations)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...errors import FocusError
-from ...tables import open_text
+from ...text_files import open_text
 from .readings import Export, constant, new_rows
 
 SAMPLE_MS = 1000 / 90

@@ -12,19 +12,29 @@ FORMAT_NAMES = (
     'miceye',
     'tobii-pro-lab',
     'tobii-studio',
+    'tobii-sdk',
     'eyelink-viewer',
     'eyelink-asc',
     'gazemedseg',
     'gazepoint',
     'pupil-core',
+    'pupil-cloud',
+    'smi',
+    'imotions',
+    'bids',
     'reflacx',
     'egd-cxr',
+    'boxes',
+    'coco',
 )
 COORDINATES = ('image-pixels', 'image-fractions', 'screen-pixels', 'screen-fractions')
 PLACEMENTS = ('fit', 'centre', 'stretch')
 FILTERS = ('auto', 'steps', 'ivt', 'idt', 'none')
 WEIGHTS = ('reader', 'duration')
-COLUMN_ROLES = ('image', 'reader', 'trial', 'x', 'y', 'duration_ms', 'time_ms')
+COLUMN_ROLES = (
+    *('image', 'reader', 'trial', 'x', 'y', 'box_width', 'box_height'),
+    *('duration_ms', 'duration_s', 'duration_us', 'time_ms', 'time_s', 'time_us', 'time_ns'),
+)
 # The paper's 99 px kernel on an 800 px image.
 PAPER_SIGMA = 0.019
 MAX_MAP_SIZE = 4096
@@ -32,7 +42,10 @@ MAX_MAP_SIZE = 4096
 
 @dataclass(frozen=True)
 class ImportOptions:
-    """The options of `focus gaze import`, by the same names. Shares are of the image's height."""
+    """The options of `focus gaze import`, by the same names. `--help` describes each.
+
+    Distances such as `sigma` are fractions of the image's height.
+    """
 
     format: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -45,7 +58,7 @@ class ImportOptions:
     placement: str | tuple[float, float, float, float] | None = None
     shown_height: float | None = None
     filter: str = 'auto'
-    velocity: float = 1.0
+    velocity: float | None = None
     dispersion: float = 0.035
     sigma: float = PAPER_SIGMA
     sigma_degrees: float | None = None
@@ -92,7 +105,7 @@ class ImportOptions:
                 raise FocusError(f'--{name.replace("_", "-")} needs a size above 0, not {size:g}.')
         if self.sigma > 0.5:
             raise FocusError(
-                f"--sigma is a share of the image's height, such as {PAPER_SIGMA}, and at most "
+                f"--sigma is a fraction of the image's height, such as {PAPER_SIGMA}, and at most "
                 f'0.5, not {self.sigma:g}.'
             )
         if not 16 <= self.map_size <= MAX_MAP_SIZE:

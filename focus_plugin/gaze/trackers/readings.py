@@ -19,6 +19,7 @@ class RowStatus(IntEnum):
     REPEAT = 5
     OFF_IMAGE = 6
     ON_BORDER = 7
+    NO_REGION = 8
 
 
 STATUS_LABELS = {
@@ -30,21 +31,26 @@ STATUS_LABELS = {
     RowStatus.REPEAT: 'repeat of a fixation',
     RowStatus.OFF_IMAGE: 'off the image',
     RowStatus.ON_BORDER: 'clamped to the border',
+    RowStatus.NO_REGION: 'without a box or polygon',
 }
 
 
 @dataclass
 class Export:
-    """The gaze in one file.
+    """The gaze, or the boxes and polygons, in one file.
 
     Attributes:
-        rows: Indexed by the file's line. Always `x`, `y` and `fate`. Where the file has them:
-            `image`, `reader`, `trial` and `fixation` (an id that repeated rows share), as
-            categories; `duration_ms` (the rows are fixations) or `time_ms` (raw samples);
-            the image's `width` and `height` as shown, with its `left` and `top` or its
-            `centre_x` and `centre_y`; `screen_width` and `screen_height`.
+        path: The file.
+        format: One of `options.FORMAT_NAMES`.
         coordinates: One of `options.COORDINATES`, or 'shown-pixels' of the image as shown.
+        rows: Indexed by the file's line. Always `status`, and either `x` and `y`, or a `region`
+            (a list of outlines) with its kind as `guidance`. Where the file has them: `image`,
+            `reader`, `trial` and `fixation` (an id that repeated rows have in common), as
+            categories; `duration_ms` (the rows are fixations) or `time_ms` (raw samples); the
+            image's `width` and `height` in the file's coordinates, with its `left` and `top` on
+            the screen; `screen_width` and `screen_height`.
         sample_filter: The filter that suits its raw samples.
+        counts: What the index of `rows` counts.
     """
 
     path: Path
@@ -52,20 +58,29 @@ class Export:
     coordinates: str
     rows: pd.DataFrame
     sample_filter: str = 'ivt'
+    counts: str = 'line'
+
+    def place(self, line: int) -> str:
+        """Where a row is, for a message."""
+        return f'{self.path}, {self.counts} {line}'
+
+    def first_place(self, where: np.ndarray | pd.Series) -> str:
+        """Where the first kept row is for which `where` holds."""
+        return self.place(self.rows.index[np.argmax(is_kept(self.rows) & np.asarray(where))])
 
 
 def new_rows(rows: pd.DataFrame) -> pd.DataFrame:
     """Complete a reader's columns, with every row kept."""
     labels = rows.columns.intersection(['image', 'reader', 'trial', 'fixation'])
-    return rows.astype(dict.fromkeys(labels, 'category')).assign(fate=np.int8(RowStatus.KEPT))
+    return rows.astype(dict.fromkeys(labels, 'category')).assign(status=np.int8(RowStatus.KEPT))
 
 
 def is_kept(rows: pd.DataFrame) -> np.ndarray:
-    return rows['fate'].to_numpy() == RowStatus.KEPT
+    return rows['status'].to_numpy() == RowStatus.KEPT
 
 
 def drop(rows: pd.DataFrame, where: np.ndarray | pd.Series, reason: RowStatus) -> None:
-    rows['fate'] = np.where(np.asarray(where) & is_kept(rows), np.int8(reason), rows['fate'])
+    rows['status'] = np.where(np.asarray(where) & is_kept(rows), np.int8(reason), rows['status'])
 
 
 def constant(label: str, length: int) -> pd.Categorical:

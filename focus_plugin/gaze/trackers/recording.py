@@ -1,7 +1,7 @@
 """Gathering many exports into one table of points on known images."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,17 +12,25 @@ from tqdm import tqdm
 
 from ...errors import FocusError
 from ...files import PathLike
-from ...images import find_images, image_size
-from ...images.naming import ImageIndex
-from .cleaning import clean
+from .cleaning import POINT_COLUMNS, clean
 from .exports import read_export
-from .geometry import to_image_fractions
-from .image_names import ImageTable, name_images, resolve_images
+from .geometry import stated_size, to_image_fractions
+from .image_names import ImageFolder, ImageTable, name_images, resolve_images
 from .options import ImportOptions
 from .readings import STATUS_LABELS, Export, RowStatus, constant, relabel
+from .regions import place_regions
 
 # A reading with more of its gaze than this beside the image is worth a look.
-SUSPECT_SHARE_OUTSIDE = 0.3
+SUSPECT_FRACTION_OUTSIDE = 0.3
+REGION_COLUMNS = ['image', 'reader', 'guidance', 'region']
+# What to do when this is the commonest reason for which every row was dropped.
+FIXES = {
+    RowStatus.NO_IMAGE: 'Check the names and the times of the images in the export.',
+    RowStatus.UNKNOWN_IMAGE: 'Check --images.',
+    RowStatus.MOVING: 'Export the fixations too, or give --filter none for raw samples.',
+    RowStatus.OFF_IMAGE: "Check the display's geometry, and that the images are not resized.",
+    RowStatus.ON_BORDER: "Check the export and the display's geometry.",
+}
 
 
 @dataclass(frozen=True)
@@ -34,62 +42,81 @@ class FileSummary:
 
 @dataclass
 class Recording:
-    """All the gaze of one import.
+    """All the gaze, boxes and polygons of one import.
 
     Attributes:
+        root: The folder of the images.
         images: Every image under `root`, with gaze or without.
         shapes: The (height, width) of those that an export names.
         points: `image`, `reader`, `x`, `y` (fractions), `sigma` and `duration_ms`.
-        strays: Image, reader and share outside, of readings that often left the image.
+        regions: `image`, `reader`, `region` (outlines in fractions) and its kind as `guidance`.
+        files: What became of each file's rows.
+        unknown_images: The names that match no image.
+        strays: Image, reader and fraction outside, of readings that often left the image.
     """
 
     root: Path
     images: list[str]
     shapes: dict[str, tuple[int, int]] = field(default_factory=dict)
     points: pd.DataFrame = field(default_factory=pd.DataFrame)
+    regions: pd.DataFrame = field(default_factory=pd.DataFrame)
     files: list[FileSummary] = field(default_factory=list)
     unknown_images: set[str] = field(default_factory=set)
     strays: list[tuple[str, str, float]] = field(default_factory=list)
 
-    def count(self, fate: RowStatus) -> int:
-        return sum(file.counts[fate] for file in self.files)
+    def count(self, status: RowStatus) -> int:
+        return sum(file.counts[status] for file in self.files)
+
+    def guidance(self) -> list[str]:
+        """Which of 'boxes', 'gaze' and 'polygons' the maps are made of."""
+        return sorted({*self.regions['guidance'], *(['gaze'] if len(self.points) else [])})
 
     def describe_dropped(self) -> str:
-        counts = {label: self.count(fate) for fate, label in STATUS_LABELS.items() if fate}
+        counts = {label: self.count(status) for status, label in STATUS_LABELS.items() if status}
         return ', '.join(f'{count} {label}' for label, count in counts.items() if count)
 
 
 def read_recording(
     files: Sequence[PathLike], images: PathLike, options: ImportOptions
 ) -> Recording:
-    recording = Recording(Path(images), find_images(images))
-    index = ImageIndex(recording.images)
+    folder = ImageFolder(images)
+    recording = Recording(folder.root, folder.images)
     table = ImageTable(options.image_table) if options.image_table else None
     paths = list({Path(file).resolve(): Path(file) for file in files}.values())
     stems = Counter(path.stem.casefold() for path in paths)
     spellings: dict[str, str] = {}
-    unused_roles, parts = set(options.columns), []
+    unused_roles, points, regions = set(options.columns), [], []
     for path in tqdm(paths, desc='Reading exports', unit='file', leave=False, disable=None):
-        export, used_roles = read_export(path, options)
+        export, used_roles = read_export(path, folder, options)
         unused_roles -= used_roles
         own_name = path.stem if stems[path.stem.casefold()] == 1 else str(path)
         _name_readers(export, options.reader, own_name, spellings)
         if len(export.rows):
-            name_images(export, options, table)
-            recording.unknown_images.update(resolve_images(export, index, options))
-            parts.append(_locate(export, recording, options))
-        counts = np.bincount(export.rows['fate'], minlength=len(RowStatus)).tolist()
+            name_images(export, folder, options, table)
+            recording.unknown_images.update(resolve_images(export, folder.index, options))
+            recording.shapes |= {i: folder.shape(i) for i in export.rows['image'].unique() if i}
+            stored_size = _sizes(export, folder.stored_shape)
+            if 'region' in export.rows:
+                regions.append(place_regions(export, stated_size(export, stored_size)))
+            else:
+                size = _sizes(export, folder.shape)
+                to_image_fractions(export, size, stored_size, options)
+                points.append(clean(export, size[:, 0] / size[:, 1], options))
+                recording.strays += _strays(export.rows)
+        counts = np.bincount(export.rows['status'], minlength=len(RowStatus)).tolist()
         recording.files.append(FileSummary(path, export.format, {f: counts[f] for f in RowStatus}))
 
     for role in sorted(unused_roles):
         raise FocusError(f'No export has a column {options.columns[role]!r}. Correct --column.')
     if not recording.count(RowStatus.KEPT):
+        most = max(RowStatus, key=recording.count)
         raise FocusError(
-            f'No gaze in {paths[0]}{" or the other exports" if len(paths) > 1 else ""} lies on an '
-            f'image ({recording.describe_dropped() or "there are no rows"}). '
-            "Check the export and the display's geometry."
+            f'No row of {paths[0]}{" or the other exports" if len(paths) > 1 else ""} is left to '
+            f'make a map ({recording.describe_dropped() or "there are no rows"}). '
+            f'{FIXES.get(most, "Check the export.")}'
         )
-    recording.points = _join([part for part in parts if len(part)])
+    recording.points = _join([part for part in points if len(part)])
+    recording.regions = pd.concat([*regions, pd.DataFrame(columns=REGION_COLUMNS)])
     return recording
 
 
@@ -104,28 +131,27 @@ def _name_readers(
     rows['reader'] = relabel(rows['reader'], [spellings.setdefault(n.casefold(), n) for n in names])
 
 
-def _locate(export: Export, recording: Recording, options: ImportOptions) -> pd.DataFrame:
-    rows = export.rows
-    images = rows['image'].cat.categories
-    for image in images:
-        if image and image not in recording.shapes:
-            recording.shapes[image] = image_size(recording.root / image)
-    shapes = np.array([recording.shapes.get(image, (np.nan, np.nan)) for image in images], float)
-    sizes = shapes[rows['image'].cat.codes, ::-1]
-    to_image_fractions(export, sizes, options)
-    points = clean(export, sizes[:, 0] / sizes[:, 1], options)
+def _sizes(export: Export, shape_of: Callable[[str], tuple[int, int]]) -> np.ndarray:
+    """The width and height of each row's image, or NaN for a row without one."""
+    images = export.rows['image'].cat
+    shapes = [shape_of(image) if image else (np.nan, np.nan) for image in images.categories]
+    return np.array(shapes, float)[images.codes, ::-1]
 
-    is_outside = rows['fate'].isin([RowStatus.OFF_IMAGE, RowStatus.ON_BORDER])
+
+def _strays(rows: pd.DataFrame) -> list[tuple[str, str, float]]:
+    is_outside = rows['status'].isin([RowStatus.OFF_IMAGE, RowStatus.ON_BORDER])
     placed = rows[['image', 'reader']].assign(outside=is_outside)
-    placed = placed[(is_outside | (rows['fate'] == RowStatus.KEPT)).to_numpy()]
-    shares = placed.groupby(['image', 'reader'], observed=True)['outside'].mean()
-    for (image, reader), share in shares[shares > SUSPECT_SHARE_OUTSIDE].items():
-        recording.strays.append((image, reader, share))
-    return points
+    placed = placed[(is_outside | (rows['status'] == RowStatus.KEPT)).to_numpy()]
+    fractions = placed.groupby(['image', 'reader'], observed=True)['outside'].mean()
+    suspects = fractions[fractions > SUSPECT_FRACTION_OUTSIDE]
+    return [(image, reader, fraction) for (image, reader), fraction in suspects.items()]
 
 
 def _join(parts: list[pd.DataFrame]) -> pd.DataFrame:
     labels = ['image', 'reader']
+    if not parts:
+        empty = pd.DataFrame(columns=[*POINT_COLUMNS, 'duration_ms'], dtype=float)
+        return empty.astype(dict.fromkeys(labels, 'category'))
     points = pd.concat([part.drop(columns=labels) for part in parts], ignore_index=True)
     for label in labels:
         points[label] = union_categoricals([part[label] for part in parts])
