@@ -7,14 +7,15 @@ from typing import Any
 import torch
 from safetensors.torch import save
 
-from ..checkpoints import read_checkpoint
+from ..checkpoints import FORMAT_VERSION, read_checkpoint
 from ..errors import FocusError
 from ..files import PathLike
 from ..models.backbones import EXPORT_KEY, TIMM_HUB, load_backbone, pooled, stored_backbone
-from ..models.stored import FORMAT_VERSION
 from ..models.stored_pipeline import loads_grey
 from ..models.timm_network import TimmNetwork
 from ..outputs import claim_file
+
+_DESCRIPTION_FORMAT = 2
 
 
 def export_backbone(checkpoint: PathLike, out: PathLike, overwrite: bool = False) -> dict[str, Any]:
@@ -38,7 +39,7 @@ def export_backbone(checkpoint: PathLike, out: PathLike, overwrite: bool = False
         backbone = stored_backbone(read_checkpoint(checkpoint), checkpoint)
     network, preprocessing = _in_timm(backbone.module.cpu(), checkpoint), backbone.preprocessing
     description = dict(
-        format=FORMAT_VERSION,
+        format=_DESCRIPTION_FORMAT,
         architecture=network.model_name,
         timm_options=network.size_options,
         size_multiple=network.size_multiple,

@@ -15,9 +15,11 @@ from ..checkpoints import HUB, fitting_weights, read_checkpoint, unmatched
 from ..config_tree import type_name
 from ..errors import FocusError, format_list
 from ..files import PathLike
+from ..images import LEGACY_SCALING
 from ..lineage import Lineage
 from .preprocessing import DEFAULT_SIZE, Preprocessing, Size
-from .stored import build_module, keep_legacy_scaling, model_from
+from .stored import build_module, model_from
+from .stored_pipeline import LOADER
 from .timm_network import Layers, TimmNetwork, layer_numbers, middle_layer, timm_settings
 
 TIMM_HUB = f'{HUB}timm/'
@@ -122,8 +124,8 @@ def exported_preprocessing(description: dict[str, Any]) -> Preprocessing:
         {key: tuple(value) if isinstance(value, list) else value for key, value in step.items()}
         for step in settings.pop('steps')
     ]
-    if description['format'] == 1:
-        keep_legacy_scaling(pipeline)
+    if description['format'] == 1 and pipeline[0]['type'] == LOADER:
+        pipeline[0]['scaling'] = LEGACY_SCALING
     return Preprocessing(pipeline, **settings)
 
 

@@ -1,6 +1,5 @@
 """Rebuild a model from its checkpoint alone, running nothing that the file holds."""
 
-import ast
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,37 +11,17 @@ from mmengine.runner import load_state_dict
 from mmpretrain import registry as registries
 from torch import nn
 
-from ..checkpoints import check_whole, read_checkpoint
-from ..config_tree import of_type
+from ..checkpoints import FORMAT_VERSION, check_whole, read_checkpoint, stored_settings
 from ..errors import FocusError
 from ..files import PathLike
-from ..images import LEGACY_SCALING
 
 if TYPE_CHECKING:
     from .preprocessing import Preprocessing
 
-FORMAT_VERSION = 2
 # Settings that make a constructor read other files or fetch code.
 _OUTSIDE = ('init_cfg', 'pretrained', 'checkpoint_path', 'pretrained_cfg', 'pretrained_cfg_overlay')
 # Registered, but they call whatever their arguments name.
 _OPEN_ENDED = ('HuggingFaceClassifier', 'Albu', 'Albumentations')
-
-
-def _literal(node: ast.expr) -> Any:
-    """The value of the literals and `dict(...)` calls in which MMEngine writes a config."""
-    match node:
-        case ast.Call(func=ast.Name(id='dict'), args=[] | [_], keywords=keywords):
-            values = _literal(node.args[0]) if node.args else {}
-            return {**values, **{keyword.arg: _literal(keyword.value) for keyword in keywords}}
-        case ast.Dict(keys=keys, values=items):
-            return {_literal(k): _literal(v) for k, v in zip(keys, items, strict=True) if k}
-        case ast.List(elts=items):
-            return [_literal(item) for item in items]
-        case ast.Tuple(elts=items):
-            return tuple(_literal(item) for item in items)
-        case ast.Name(id='inf' | 'nan' as name):
-            return float(name)
-    return ast.literal_eval(node)
 
 
 def registered(settings: Any, registry: Any, source: PathLike) -> Any:
@@ -71,28 +50,11 @@ def registered(settings: Any, registry: Any, source: PathLike) -> Any:
     }
 
 
-def keep_legacy_scaling(settings: Any) -> None:
-    """Name the intensity scaling in a config from before the loader had a choice of them."""
-    for loader in of_type(settings, 'LoadMedicalImage'):
-        loader.setdefault('scaling', LEGACY_SCALING)
-
-
 def stored_config(checkpoint: dict[str, Any], path: PathLike) -> Config:
     """The config that the checkpoint was trained with, its `model` safe to build."""
-    try:
-        statements = ast.parse(checkpoint['meta']['cfg']).body
-        settings = {
-            statement.targets[0].id: _literal(statement.value)
-            for statement in statements
-            if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name)
-        }
-        model = settings['model']
-    except (KeyError, TypeError, SyntaxError, ValueError) as error:
-        raise FocusError(
-            f'{path} holds no readable config. Give a checkpoint that `focus train` wrote.'
-        ) from error
-    if checkpoint['meta'].get('focus', {}).get('format') == 1:
-        keep_legacy_scaling(settings)
+    settings = stored_settings(checkpoint, path)
+    if not (model := settings.get('model')):
+        raise FocusError(f'{path} describes no model. Give a checkpoint that `focus train` wrote.')
     if settings.get('data_preprocessor'):
         model.setdefault('data_preprocessor', settings['data_preprocessor'])
     return Config({**settings, 'model': registered(model, registries.MODELS, path)})
