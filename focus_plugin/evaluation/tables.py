@@ -42,8 +42,7 @@ def interval_note(by_patient: bool) -> str:
         return 'Means over seeds, with 95% intervals from resampling patients and seeds.'
     return (
         'Means over seeds, with 95% intervals from resampling images and seeds. Patients are '
-        'unknown, so they were not checked across splits, and the intervals are too narrow if a '
-        'patient has several images. Give a patient pattern or a patient column.'
+        'unknown, so the intervals are too narrow if a patient has several images.'
     )
 
 
@@ -98,8 +97,7 @@ def method_notes(results: Results) -> list[str]:
 
 def caveats(results: Results) -> list[str]:
     """What a reader must know before trusting the scores, in sentences."""
-    notes = [f'Known overlap, allowed by --allow-overlap: {text}' for text in results.overlap]
-    notes += [f'Not checked for leaks: {text}' for text in results.unchecked]
+    notes = [*results.overlap, *results.unchecked]
     if results.untrained:
         notes.append(f'The training split has no image of {format_list(results.untrained, 20)}.')
     for split in results.splits:
@@ -109,7 +107,7 @@ def caveats(results: Results) -> list[str]:
                 f'The {split} split has no image of {format_list(absent, 20)}, so its scores say '
                 'nothing about finding that class.'
             )
-    return [note if note.endswith('.') else f'{note}.' for note in notes]
+    return notes
 
 
 def score_tables(results: Results) -> str:

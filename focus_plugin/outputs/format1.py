@@ -93,15 +93,28 @@ def _gaze_scores(folder: Path) -> Record | None:
     return _record(folder, names, last) if 'standard_errors' in _json(last) else None
 
 
-def _study(folder: Path) -> Record | None:
-    if 'rows' not in _json(folder / 'study.json'):
-        return None
+def _study(folder: Path) -> Record:
+    title = _json(folder / 'study.json')['title']
     last = folder / 'report.html'
     names = [*STUDY_FILES, *_glob(folder, 'accuracy_*.svg')]
-    record = _record(folder, names, last if last.exists() else None)
+    record = _record(folder, names, last if last.exists() else None, study=title)
     # A study that was started again and then stopped has written only this file.
     record.files['study.json'] = {file_digest(folder / 'study.json')}
     return record
+
+
+def _demo(folder: Path) -> Record | None:
+    if not (folder / 'SYNTHETIC.txt').is_file():
+        return None
+    parts = ('images', 'recorded', 'maps', 'gaze_paper_knee', 'simclr_focus_knee', 'probe')
+    last = folder / 'preview.png'
+    names = [
+        'SYNTHETIC.txt',
+        'export.csv',
+        last.name,
+        *_glob(folder, *(f'{p}/**/*' for p in parts)),
+    ]
+    return _record(folder, names, last if last.exists() else None)
 
 
 def _preview(path: Path) -> Record | None:
@@ -172,6 +185,7 @@ _RECOGNISERS: dict[str, Callable[[Path], Record | None]] = {
     'cam': _activation_maps,
     'probe': _probe,
     'study': _study,
+    'demo': _demo,
     'preview': _preview,
     'predict': _predictions,
     'export': _export,
