@@ -121,7 +121,7 @@ class Lineage:
         record, name = meta.get('focus') or {}, os.path.basename(name)
         if 'lineage' in record:
             return cls.from_dict(record['lineage'], name)
-        has_labels = bool((meta.get('dataset_meta') or {}).get('classes'))
+        has_labels = 'ImageClassifier' in str(meta.get('cfg'))
         return cls._of_old_record(record.get('images'), name, f'training of {name}', has_labels)
 
     @classmethod

@@ -82,15 +82,12 @@ def _split_arguments(parser: argparse.ArgumentParser) -> None:
     add_data_arguments(parser)
     add('--overwrite', action='store_true', help='replace splits.csv, and divide the images anew')
     add('--keep-edits', action='store_true', help='add new images to a splits.csv that you edited')
-    add('--allow-overlap', action='store_true', help='keep existing splits that share patients')
 
 
 def _split(args: argparse.Namespace) -> None:
     from ..apis.split import split
 
-    settings = given(
-        args, 'folds', 'val', 'test', 'seed', 'overwrite', 'keep_edits', 'allow_overlap'
-    )
+    settings = given(args, 'folds', 'val', 'test', 'seed', 'overwrite', 'keep_edits')
     print(split(args.data_root, **settings, **data_options(args)))
 
 

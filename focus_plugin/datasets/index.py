@@ -3,22 +3,20 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..errors import FocusError, format_list
 from ..files import PathLike
 from ..images import any_colour
-from ..images.finding import is_hidden, is_image, natural_key, walk_files
-from ..images.naming import SPLITS, ImageIndex, fold, split_name
-from . import layout
-from .label_table import UNCERTAIN, Columns, LabelTable, Row, clean, read_label_table
-from .layout import LABELS_FILE, SPLITS_FILE, top_folder
+from ..images.finding import is_hidden, natural_key, walk_files
+from ..images.naming import SPLITS, fold, split_name
+from .inventory import Inventory
+from .label_table import Columns
+from .layout import LABELS_FILE, top_folder
 from .patients import (
     OWN_PATIENT_NOTE,
     fill_in,
@@ -28,23 +26,6 @@ from .patients import (
     real_ids,
 )
 from .split import Split, describe
-from .splits_file import read_splits
-
-MIN_FOLDS = 3
-
-
-@dataclass(slots=True)
-class Entry:
-    """One image."""
-
-    path: str
-    folder: str = ''  # the split folder that it is in
-    split: str = ''  # '' if it is in none
-    fold: int | None = None
-    labels: tuple[str, ...] | None = None
-    patient: str = ''
-    group: str = ''  # the patient's number in splits.csv
-    is_listed: bool = False  # whether splits.csv has a row for it
 
 
 def load_index(
@@ -105,174 +86,19 @@ def _build(root: Path, options: str, use_splits_file: bool, state: int) -> 'Data
     return DataIndex(root, json.loads(options), use_splits_file)
 
 
-class DataIndex:
-    """A data set, as `load_index` returns it.
+class DataIndex(Inventory):
+    """A data set, as `load_index` returns it."""
 
-    Attributes:
-        root: The data set's folder.
-        entries: Every image, in natural order.
-        options: The options in force.
-        folds: The numbers of the folds, if it has any.
-        multi_label: Whether an image can have several findings.
-    """
+    pattern: str | None = None  # the patient pattern in use, once `patients` has been asked for
 
-    def __init__(
-        self, root: Path, options: dict[str, Any], use_splits_file: bool, extra_split: str = ''
-    ) -> None:
-        self.root = root
-        self.notes: list[str] = []
-        self.pattern: str | None = None
-        # A fault in the layout matters only to those who ask for a split.
-        self.problem: str | None = None
-        files = {path: is_image(entry) for path, entry in walk_files(root)}
-        images = [path for path, wanted in files.items() if wanted]
-        others = [path for path, wanted in files.items() if not wanted]
-        self._folders = layout.split_folders(root, images, extra_split)
-        self._names = ImageIndex(images, root)
-        entries = {path: Entry(path) for path in images}
-        for entry in entries.values():
-            entry.folder = top_folder(entry.path) if self._folders else ''
-            entry.split = self._folders.get(entry.folder, '')
+    @property
+    def multi_label(self) -> bool:
+        """Whether an image can have several findings."""
+        return bool(self.table and self.table.multi_label)
 
-        self.splits_file = splits_file = (
-            layout.find_table(root, others, SPLITS_FILE) if use_splits_file else None
-        )
-        splits, groups, stored = read_splits(splits_file) if splits_file else (None, {}, {})
-        self.options = stored | options
-        self.table = self._read_labels(others)
-        rows = self._match(self.table) if self.table else {}
-        self._apply_table(entries, rows)
-        self._masks = layout.find_masks(images)
-        if self.table and (unlisted := [mask for mask in self._masks if mask not in rows]):
-            self.notes.append(f'{len(unlisted)} masks, such as {unlisted[0]}, are not used.')
-            for mask in unlisted:
-                del entries[mask]
-        self.entries = list(entries.values())
-        if not any(entry.split or entry.fold is not None for entry in self.entries):
-            for entry in self.entries:
-                entry.split = 'train'
-            if not splits:
-                unread = [file for file in others if fold(file) != SPLITS_FILE]
-                self.problem = layout.hidden_split(root, list(entries), unread)
-        if splits:
-            self._apply_splits(entries, splits, groups)
-        self.folds = sorted({entry.fold for entry in self.entries if entry.fold is not None})
-        self._apply_folds()
-        self.multi_label = bool(self.table and self.table.multi_label)
-        self._has_label_column = bool(self.table and self.table.has_labels)
-        self._is_annotation_file = 'ann_file' in options and not (
-            splits or any(row.split for row in rows.values())
-        )
-        if not self._has_label_column:
-            for entry in self.entries:
-                entry.labels = _class_folder(entry.path, entry.folder)
-
-    def _read_labels(self, files: Iterable[str]) -> LabelTable | None:
-        ann_file, columns = self.options.get('ann_file'), self.options.get('columns')
-        uncertain = self.options.get('uncertain', UNCERTAIN[0])
-        if uncertain not in UNCERTAIN:
-            raise FocusError(f'`uncertain` is {uncertain!r}. Give one of {", ".join(UNCERTAIN)}.')
-        path = self.root / Path(ann_file).expanduser() if ann_file else None
-        path = path or layout.find_table(self.root, files, LABELS_FILE)
-        if not path and columns:
-            raise FocusError(f'{self.root} has no {LABELS_FILE}. Name the table with `--ann-file`.')
-        return read_label_table(path, columns, uncertain) if path else None
-
-    def _match(self, table: LabelTable, skip_absent: bool = False) -> dict[str, Row]:
-        """The row of each image that has one."""
-        matched: dict[str, Row] = {}
-        for row in table.rows:
-            found = self._names.matches(row.image)
-            if len(found) > 1:  # The row's split, or a table named for one, can tell them apart.
-                split = split_name(row.split or table.path.stem)
-                found = [p for p in found if self._folders.get(top_folder(p)) == split] or found
-            if not found and skip_absent:
-                continue
-            if len(found) != 1:
-                absent = f'no image under {self.root} is named {row.image!r}'
-                problem = (
-                    f'{row.image!r} could be {format_list(found)}. Write its folder and suffix too'
-                    if found
-                    else f'{self._names.conflict(row.image) or absent}. Correct or remove that row'
-                )
-                raise FocusError(f'{table.path}, line {row.line}: {problem}.')
-            first = matched.setdefault(found[0], row)
-            if first is not row and fold(repr(first[2:])) != fold(repr(row[2:])):
-                raise FocusError(
-                    f'{table.path}, lines {first.line} and {row.line} disagree about {found[0]}. '
-                    'Keep one.'
-                )
-        return matched
-
-    def _apply_table(self, entries: dict[str, Entry], rows: dict[str, Row]) -> None:
-        if not self.table:
-            return
-        self.notes += self.table.notes
-        has_splits = any(row.split for row in rows.values())
-        named_for = split_name(self.table.path.stem)
-        for path, row in rows.items():
-            entry = entries[path]
-            entry.labels, entry.patient, entry.fold = row.labels, row.patient, row.fold
-            if has_splits:
-                self._move(entry, row, self.table.path, can_leave='')
-            elif named_for in SPLITS and named_for not in self._folders.values():
-                entry.split = named_for
-
-    def _move(self, entry: Entry, row: Row, table: Path, can_leave: str) -> None:
-        split = split_name(row.split)
-        if split not in SPLITS:
-            problem = f'the split is {row.split!r}. Write one of {", ".join(SPLITS)}'
-        elif entry.split not in ('', can_leave, split):
-            where = "another split's folder" if entry.folder else f'the {entry.split} split'
-            problem = f'{entry.path} is marked {row.split!r} but is in {where}. Correct that row'
-        else:
-            entry.split = split
-            return
-        raise FocusError(f'{table}, line {row.line}: {problem}.')
-
-    def _apply_splits(
-        self, entries: dict[str, Entry], splits: LabelTable, groups: dict[int, str]
-    ) -> None:
-        rows = self._match(splits, skip_absent=True)
-        unassigned = [p for p, entry in entries.items() if entry.split and p not in rows]
-        if unassigned:
-            self.problem = (
-                f'{splits.path} has no row for {len(unassigned)} images, such as '
-                f'{unassigned[0]}. Run `focus split` on {self.root} again: it adds them, and '
-                'moves no other image.'
-            )
-        for path, entry in entries.items():
-            if row := rows.get(path):
-                if row.split or row.fold is None:
-                    self._move(entry, row, splits.path, can_leave='train')
-                entry.fold = entry.fold if row.fold is None else row.fold
-                entry.patient = entry.patient or row.patient
-                entry.group, entry.is_listed = clean(groups.get(row.line, '')), True
-
-    def _apply_folds(self) -> None:
-        """Where only folds are given, the plain splits are those of the first fold."""
-        if 0 < len(self.folds) < MIN_FOLDS:
-            self.problem = (
-                f'{self.root} has {len(self.folds)} folds, but training, validation and test each '
-                f'need one. Make at least {MIN_FOLDS}, or remove the `fold` column.'
-            )
-        elif self.folds and not any(entry.split in ('val', 'test') for entry in self.entries):
-            for entry, split in zip(self.entries, self.splits_in(self.folds[0]), strict=True):
-                entry.split = split
-
-    def splits_in(self, fold: int | None) -> list[str]:
-        """Each entry's split. In a fold, 'test' is that fold and 'val' is the next."""
-        if fold is None:
-            return [entry.split for entry in self.entries]
-        if fold not in self.folds:
-            folds = f'only {format_list(self.folds, 20)}' if self.folds else 'nor any other'
-            raise FocusError(f'{self.root} has no fold {fold}, {folds}. See `focus split --folds`.')
-        following = self.folds[(self.folds.index(fold) + 1) % len(self.folds)]
-        roles = dict.fromkeys(self.folds, 'train') | {fold: 'test', following: 'val'}
-        return [
-            roles[entry.fold] if entry.fold is not None else 'train' * (entry.split == 'train')
-            for entry in self.entries
-        ]
+    @property
+    def _has_label_column(self) -> bool:
+        return bool(self.table and self.table.has_labels)
 
     @cached_property
     def splits(self) -> list[str]:
@@ -291,7 +117,7 @@ class DataIndex:
         """One list for every split, so that a class missing from one shifts no label."""
         if self.table and self.table.findings:
             return self.table.findings
-        used = self.entries if self._has_label_column else filter(_is_used, self.entries)
+        used = self.entries if self._has_label_column else [e for e in self.entries if e.is_used]
         found = [name for entry in used for name in entry.labels or ()]
         if not self._has_label_column:  # An empty class folder keeps its label.
             found += [
@@ -305,7 +131,8 @@ class DataIndex:
         # In a table for one split, a number is the label itself: the others may hold more.
         if (
             self.table
-            and self._is_annotation_file
+            and 'ann_file' in self.options
+            and not (self.splits_file or any(row.split for row in self.table.rows))
             and all(name.isdecimal() and len(name) < 5 for name in classes or [''])
         ):
             return [str(number) for number in range(int(classes[-1]) + 1)]
@@ -364,8 +191,8 @@ class DataIndex:
             classes: The classes in the order of their labels. By default, in natural order.
         """
         name = split_name(name)
-        if name in SPLITS and self.problem:
-            raise FocusError(self.problem)
+        if name in SPLITS and self._problem:
+            raise FocusError(self._problem)
         if name and name not in SPLITS and not self._folders:
             # Such as `split='site_a'`: the root's folders are splits, and not classes.
             index = DataIndex(self.root, self.options, use_splits_file=False, extra_split=name)
@@ -386,24 +213,18 @@ class DataIndex:
                 f'{self.root}, or list only the images in {LABELS_FILE}.'
             )
         split = self.everything().select(members)
-        self.require_patients(split, [with_label] * len(split))
-        if unused := [
-            entry.path for entry in self.entries if name in SPLITS and not _is_used(entry)
-        ]:
+        if unused := [entry.path for entry in self.entries if name in SPLITS and not entry.is_used]:
             notes.append(f'{len(unused)} images, such as {unused[0]}, are in no split.')
         split.notes = [*self.notes, *notes]
         if with_label:
+            self.require_patients(split)
             self._set_labels(split, [self.entries[i].labels or () for i in members], classes)
         return split
 
-    def require_patients(self, images: Split, is_scored: Sequence[bool]) -> None:
-        """Raise if the patient pattern misses an image that is scored, or every image."""
-        cells = zip(images.paths, images.patients, is_scored, strict=True)
-        fits_any = any(images.patients)
-        unnamed = [
-            path for path, patient, scored in cells if not patient and (scored or not fits_any)
-        ]
-        if unnamed and self.pattern:
+    def require_patients(self, images: Split) -> None:
+        """Raise if the patient pattern does not fit one of these images."""
+        pairs = zip(images.paths, images.patients, strict=True)
+        if self.pattern and (unnamed := [path for path, patient in pairs if not patient]):
             raise FocusError(
                 f'The patient pattern {self.pattern} does not fit {format_list(unnamed, 3)}. Give '
                 "one that fits every file name, or '' for none. To search the folders too, put a "
@@ -493,12 +314,3 @@ class DataIndex:
         """The table of images, patients and classes that commands start with."""
         names = SPLITS if fold is not None else self.splits or ['train']
         return describe({name: self.fullest_split(name, fold) for name in names})
-
-
-def _is_used(entry: Entry) -> bool:
-    return bool(entry.split) or entry.fold is not None
-
-
-def _class_folder(path: str, split_folder: str) -> tuple[str, ...] | None:
-    folder = top_folder(path.removeprefix(f'{split_folder}/'))
-    return (folder,) if folder else None

@@ -82,17 +82,20 @@ class _Findings:
             if patient and patient in examples:
                 self.add('patient', name, index, other_name, examples[patient])
 
-    def compare_names(self, other_name: str, paths: Sequence[str]) -> None:
-        """Read another data set's file names with the pattern of each held-out split."""
+    def compare_names(self, other_name: str, paths: Sequence[str]) -> bool:
+        """Read other file names with the held-out splits' pattern. True if it fits them all."""
+        fits = False
         for name, split in self.held_out.items():
             if split.pattern:
                 patients = patients_by_pattern(paths, split.pattern)
                 self.compare_patients(name, other_name, paths, patients)
+                fits = bool(paths) and all(patients)
+        return fits
 
-    def compare_record(self, source: Source, digests: set[str]) -> None:
-        """For learnt images whose files are gone: the digests, and very close fingerprints."""
+    def compare_record(self, source: Source, digests: set[str]) -> int:
+        """For learnt images whose files are gone. Returns how many patients remain unknown."""
         names = {digest: path for path, digest in source.names.items() if digest in digests}
-        self.compare_names(source.what, list(names.values()))
+        unknown = set() if self.compare_names(source.what, list(names.values())) else set(digests)
         fingerprints = [source.images[digest] for digest in sorted(digests)]
         for name, split in self.held_out.items():
             own = [identity.fingerprint for identity in identify(split.files)]
@@ -101,6 +104,8 @@ class _Findings:
                 if digest in digests or index in near:
                     kind = 'image' if digest in digests else 'copy'
                     self.add(kind, name, index, source.what, names.get(digest, 'an image'))
+                    unknown.discard(digest)
+        return len(unknown)
 
     def message(self) -> list[str]:
         message = []
@@ -151,20 +156,21 @@ def check_leaks(
         if not split.paths:
             unchecked.append(f'The {name} data names no image files, so no leak can be ruled out.')
 
+    compared = list(splits.values())
     covered = set(train.digests) if train and lineage.sources and held_out else set()
     for source in lineage.sources if held_out else ():
         missing = set(source.images) - covered
         covered |= missing
         for found in _locate(missing, source, splits):
             findings.compare(held_out, source.what, found)
-            findings.compare_names(source.what, found.paths)
-        if missing:
-            findings.compare_record(source, missing)
+            if not findings.compare_names(source.what, found.paths):
+                compared.append(found)
+        if missing and (count := findings.compare_record(source, missing)):
             unchecked.append(
-                f'{len(missing)} images of {source.what} were not found outside the held-out '
-                'splits, so their patients could not be compared.'
+                f'{count} images of {source.what} are no longer where they were, so their '
+                'patients could not be compared, and only close copies of them can be found.'
             )
-    unchecked += _unknown_patients(splits.values()) if held_out else []
+    unchecked += _unknown_patients(compared) if held_out else []
 
     extra_labels = _extra_labels(train, lineage, label_subsets) if train else []
     if allow_overlap or not (findings.lines or extra_labels):

@@ -25,14 +25,15 @@ def patients_by_pattern(paths: Sequence[str], pattern: str) -> list[str]:
     The pattern is searched for in the file name, or in the whole path if it holds a `/`.
     """
     try:
-        compiled = re.compile(pattern, re.IGNORECASE)
+        as_written, in_any_case = re.compile(pattern), re.compile(pattern, re.IGNORECASE)
     except re.error as error:
         raise FocusError(
             f'The patient pattern {pattern} is no regular expression: {error}. '
             r"For names such as 9001L.png, write '^\d+'."
         ) from error
     in_path = '/' in pattern.replace('[^/]', '')
-    matches = (compiled.search(path if in_path else path.rpartition('/')[2]) for path in paths)
+    texts = (path if in_path else path.rpartition('/')[2] for path in paths)
+    matches = (as_written.search(text) or in_any_case.search(text) for text in texts)
     return [
         fold(next(filter(None, match.groups()), match[0])).strip('/') if match else ''
         for match in matches

@@ -1,7 +1,14 @@
+import time
+
+import numpy as np
+import pandas as pd
 import pytest
+from tests.dicoms import write_dicom
 
 from focus_plugin.datasets.index import load_index
 from focus_plugin.errors import FocusError
+from focus_plugin.images import find_images
+from focus_plugin.images.naming import ImageIndex
 
 
 def make(root, *names):
@@ -91,3 +98,214 @@ def test_unclear_tables_are_refused(rows, message, tmp_path):
     (tmp_path / 'labels.csv').write_text(rows)
     with pytest.raises(FocusError, match=message):
         list_split(tmp_path)
+
+
+def table(root, text, name='labels.csv'):
+    (root / name).write_text(text, encoding='utf-8')
+
+
+def test_the_index_is_built_once_and_follows_changes(tmp_path):
+    make(tmp_path, 'a/1.png', 'b/2.png')
+    assert load_index(tmp_path) is load_index(tmp_path)
+    make(tmp_path, 'b/3.png')
+    assert len(list_split(tmp_path)) == 3
+
+
+@pytest.mark.parametrize(
+    ('names', 'message'),
+    [
+        ('train/a/1.png test/a/2.png Testing/a/3.png', 'both test/ and Testing/'),
+        ('train_images/1.png test_images/2.png', 'look like splits'),
+        ('images/1.png TestSet/2.png', 'look like splits'),
+        ('knee/train/a/1.png knee/test/a/2.png', r'knee.test looks like one'),
+        ('a/train/1.png a/valid/2.png', 'looks like one'),
+        ('a/1.png a/1_mask.png', 'a/1_mask.png looks like the mask of a/1.png'),
+        ('train/images/1.jpg train/masks/1.png', 'mask of train/images/1.jpg'),
+        ('1.png labels.csv Labels.CSV', 'Keep one'),
+    ],
+)
+def test_ambiguous_layouts_are_refused(names, message, tmp_path):
+    make(tmp_path, *names.split())
+    with pytest.raises(FocusError, match=message):
+        list_split(tmp_path, with_label=False)
+
+
+@pytest.mark.parametrize(
+    'names',
+    ['stress_test/1.png rest/2.png', 'testis/1.png valve/2.png', 'mask/1.png no_mask/1.png'],
+)
+def test_classes_may_sound_like_splits_or_masks(names, tmp_path):
+    make(tmp_path, *names.split())
+    assert len(list_split(tmp_path).classes) == 2
+
+
+def test_any_folder_can_be_named_as_the_split(tmp_path):
+    make(tmp_path, 'train_images/a/1.png', 'train_images/b/2.png', 'test_images/b/3.png')
+    assert labelled(tmp_path, 'train_images') == {
+        'train_images/a/1.png': 0,
+        'train_images/b/2.png': 1,
+    }
+
+
+@pytest.mark.parametrize('name', ['oct/labels.csv', 'oct/splits.csv', 'metadata.csv'])
+def test_a_table_of_splits_is_never_ignored(name, tmp_path):
+    make(tmp_path, 'oct/1.png', 'oct/2.png')
+    table(tmp_path, 'image,split\n1,train\n2,test\n', name)
+    with pytest.raises(FocusError, match='column that would be ignored'):
+        list_split(tmp_path, with_label=False)
+
+
+def test_a_table_in_any_case_needs_no_labels_and_leaves_masks_out(tmp_path):
+    make(tmp_path, '1.png', '1_mask.png', '2.png', '3.png')
+    table(tmp_path, 'Image,Fold\n1,train\n2,test\n3,unused\n', 'Labels.csv')
+    assert list_split(tmp_path, with_label=False).paths == ['1.png']
+    assert list_split(tmp_path, '', with_label=False).paths == ['1.png', '2.png', '3.png']
+
+
+def test_each_fold_is_tested_once_and_validated_by_the_next(tmp_path):
+    make(tmp_path, *(f'{number}.png' for number in range(4)))
+    table(tmp_path, 'image,label,fold\n' + ''.join(f'{n},a,{n + 1}\n' for n in range(4)))
+    splits = {
+        fold: [list_split(tmp_path, name, fold=fold).paths for name in ('test', 'val', 'train')]
+        for fold in (None, 1, 4)
+    }
+    assert splits[None] == splits[1] == [['0.png'], ['1.png'], ['2.png', '3.png']]
+    assert splits[4] == [['3.png'], ['0.png'], ['1.png', '2.png']]
+    with pytest.raises(FocusError, match='no fold 0, only 1, 2, 3, 4'):
+        list_split(tmp_path, fold=0)
+
+
+@pytest.mark.parametrize(
+    ('labels', 'classes', 'count'),
+    [
+        (['0', '-1', '2', '-1.0'], ['0', '2'], 2),
+        (['-1', '1', '1', '1'], ['-1', '1'], 4),
+        (['mild', '#N/A', 'none', '?'], ['mild', 'none'], 2),
+        (['l\xe9sion', 'Le\u0301sion', 'l\xe9sion\u200b', 'sain'], ['l\xe9sion', 'sain'], 4),
+        (['"viral, mild"', 'viral', 'viral', 'viral'], ['viral', 'viral, mild'], 4),
+    ],
+)
+def test_accidents_do_not_become_classes(labels, classes, count, tmp_path):
+    make(tmp_path, *(f'{number}.png' for number in range(4)))
+    table(tmp_path, 'image,label\n' + ''.join(f'{n},{text}\n' for n, text in enumerate(labels)))
+    found = list_split(tmp_path)
+    assert (found.classes, len(found), found.multi_label) == (classes, count, False)
+    assert ('count as unlabelled' in ' '.join(found.notes)) == (count < 4)
+
+
+def test_findings_in_one_column_as_nih_writes_them(tmp_path):
+    make(tmp_path, 'images/1.png', 'images/2.png', 'images/3.png')
+    rows = '1.png,Mass|Effusion,0,7\n2.png,No Finding,1,7\n3.png,Mass,0,8\n'
+    table(tmp_path, f'Image Index,Finding Labels,Follow-up #,Patient ID\n{rows}', 'Data_Entry.csv')
+    found = list_split(tmp_path, ann_file='Data_Entry.csv')
+    assert (found.classes, found.groups) == (['Effusion', 'Mass'], [0, 0, 1])
+    assert found.labels.tolist() == [[1, 1], [0, 0], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ('uncertain', 'labels'),
+    [
+        (None, [[1, 0], [0, 0], [0, 1]]),
+        ('present', [[1, 1], [0, 0], [0, 1]]),
+        ('unlabelled', [[0, 0], [0, 1]]),
+    ],
+)
+def test_a_column_for_each_finding_as_chexpert_writes_them(uncertain, labels, tmp_path):
+    make(tmp_path, *(f'train/patient{number}/view1.jpg' for number in range(3)))
+    cells = ['1,68,,1.0,-1.0', '0,20,1.0,,0.0', '1,41,,,1.0']
+    rows = [f'CheXpert/train/patient{n}/view1.jpg,{text}' for n, text in enumerate(cells)]
+    table(tmp_path, '\n'.join(['Path,Sex,Age,No Finding,Pleural Effusion,Edema', *rows]))
+    found = list_split(tmp_path, uncertain=uncertain)
+    assert (found.classes, found.labels.tolist()) == (['Pleural Effusion', 'Edema'], labels)
+    assert f'counts as {uncertain or "absent"}' in found.notes[0]
+
+
+def test_one_finding_in_every_row_is_a_class(tmp_path):
+    make(tmp_path, '1.png', '2.png')
+    table(tmp_path, 'image,MEL,NV\n1,0.0,1.0\n2,1.0,0.0\n')
+    assert labelled(tmp_path) == {'1.png': 1, '2.png': 0}
+
+
+def test_any_column_of_a_workbook_can_be_named(tmp_path):
+    make(tmp_path, 'x/1.png', 'y/2.png')
+    cells = dict(Bild=['1.png', '2.png'], Befund=['krank', 'gesund'], Fall=[5, 5.0], grade=[1, 1])
+    pd.DataFrame(cells).to_excel(tmp_path / 'labels.xlsx', index=False)
+    with pytest.raises(FocusError, match='--columns image=NAME'):
+        list_split(tmp_path)
+    columns = dict(image='Bild', label='Befund', patient='Fall')
+    assert labelled(tmp_path, columns=columns) == {'x/1.png': 1, 'y/2.png': 0}
+    with pytest.raises(FocusError, match='no column befunde, only Bild, Befund'):
+        list_split(tmp_path, columns=columns | dict(label='Befunde'))
+
+
+def test_patients_folders_do_not_become_classes_beside_an_unknown_column(tmp_path):
+    make(tmp_path, 'p1/1.png', 'p2/2.png')
+    table(tmp_path, 'image,outcome\n1,ill\n2,well\n')
+    with pytest.raises(FocusError, match='--columns label=NAME'):
+        list_split(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ('name', 'root', 'is_found'),
+    [
+        ('d/test/1/001.png', '', False),
+        ('test/0/001.png', '', False),
+        ('1/001.png', '', False),
+        ('d/test/1/001.png', 'train', False),
+        ('Testing\\0\\001.png', 'train', False),
+        ('test/1/001.png', 'train/0', False),
+        ('train/001.png', '', True),
+        ('/mnt/test/knee/training/0/001.png', '', True),
+        ('C:\\test\\stimuli\\001.png', 'train', True),
+    ],
+)
+def test_a_name_cannot_say_another_split_or_class(name, root, is_found, tmp_path):
+    make(tmp_path, 'train/0/001.png', 'train/1/002.png', 'test/1/003.png')
+    names = ImageIndex(find_images(tmp_path / root), tmp_path / root)
+    assert bool(names.matches(name)) == is_found == (names.conflict(name) is None)
+
+
+def test_one_file_name_in_every_patients_folder_is_matched_in_linear_time():
+    images = [f'train/p{number}/view1.png' for number in range(20_000)]
+    names, start = ImageIndex(images), time.process_time()
+    assert [names.matches(f'C:/set/{image}') for image in images] == [[image] for image in images]
+    assert time.process_time() - start < 10  # minutes, if each name looks at every image
+
+
+def dicoms(root, ids):
+    for number, patient in enumerate(ids):
+        path = root / f'scan{number // 2}_{number}'
+        write_dicom(path, np.zeros((4, 4), np.uint8), PatientID=patient)
+
+
+def test_the_patient_comes_from_the_table_then_the_pattern_then_the_header(tmp_path):
+    def groups(**options):
+        return list_split(tmp_path, with_label=False, **options).groups
+
+    dicoms(tmp_path, ['ab1', 'X2', 'AB1 ', 'x2'])
+    assert groups() == groups(default_patient_pattern=r'scan\d') == [0, 1, 0, 1]
+    assert groups(patient_pattern=r'SCAN(\d)_\d') == [0, 0, 1, 1]
+    table(tmp_path, 'image,patient\nscan0_0,P01\nscan0_1,7\nscan1_2,7.0\nscan1_3,p01\n')
+    assert groups(patient_pattern=r'scan\d') == [0, 1, 1, 0]
+    # An image without a row joins the patient whose header it has.
+    table(tmp_path, 'image,patient\nscan0_0,P01\nscan0_1,7\n')
+    assert groups() == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize('ids', [['ID0001'] * 4, ['Anonymous', 'ANON', 'unknown', '']])
+def test_an_anonymisers_id_is_no_id(ids, tmp_path):
+    dicoms(tmp_path, ids)
+    assert load_index(tmp_path).groups is None
+    assert load_index(tmp_path, default_patient_pattern=r'scan\d').groups == [0, 0, 1, 1]
+    assert load_index(tmp_path, default_patient_pattern=r'^\d+').groups is None
+
+
+def test_the_table_that_commands_start_with(tmp_path):
+    make(tmp_path, 'train/a/1L.png', 'train/a/1R.png', 'train/b/2L.png', 'test/b/3L.png', 'x/4.png')
+    assert load_index(tmp_path, patient_pattern=r'^\d+').describe().splitlines() == [
+        '       images  patients  a  b',
+        'train       3         2  2  1',
+        'test        1         1  0  1',
+        '1 images, such as x/4.png, are in no split.',
+    ]
+    assert 'every image its own patient' in load_index(tmp_path, patient_pattern='.+').describe()
