@@ -105,8 +105,9 @@ def _differences(first: np.ndarray, second: np.ndarray) -> tuple[float, float, i
 def same_image(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether two arrays, grey or BGR, differ only as resizing and compression make them differ."""
     correlation, largest, side = _differences(first, second)
-    if correlation > 0.6 and largest < 3.5:
-        return True
-    # Resizing can alias sharp edges. Tiny images get no such allowance: different ones look alike.
-    allowance = 12 if first.shape[:2] == second.shape[:2] else 25
-    return side >= 64 and correlation > 0.72 and largest < allowance
+    # Resizing can alias sharp edges. Different images look alike when tiny, so those get less room.
+    if side < 64:
+        lowest, allowance = 0.85, 10
+    else:
+        lowest, allowance = 0.72, 12 if first.shape[:2] == second.shape[:2] else 25
+    return (correlation > 0.6 and largest < 3.5) or (correlation > lowest and largest < allowance)

@@ -15,10 +15,11 @@ from focus_plugin.errors import FocusError
 def test_wrapped_and_upstream_data_sets_give_their_images(knees):
     ours = MedicalImageDataset(str(knees / 'images'), 'train', indices=[3, 5])
     theirs = CustomDataset(str(knees / 'images'), data_prefix='val')
-    both = split_of(RepeatDataset(ConcatDataset([ours, theirs], ignore_keys=['classes']), 3))
+    both = split_of(ConcatDataset([ours, theirs], ignore_keys=['classes']))
     samples = [data.get_data_info(i) for data in (ours, theirs) for i in range(len(data))]
     assert [str(file) for file in both.files] == [sample['img_path'] for sample in samples]
     assert both.labels.tolist() == [sample['gt_label'] for sample in samples]
+    assert split_of(RepeatDataset(ours, 3)).files == both.files[:2]
     val = split_of(MedicalImageDataset(str(knees / 'images'), 'val'))
     with pytest.raises(FocusError, match=r'same image is in two splits \(11 in all'):
         check_leaks(dict(val=val), both.lineage('training'))

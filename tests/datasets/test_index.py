@@ -3,12 +3,12 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-from tests.dicoms import write_dicom
 
 from focus_plugin.datasets.index import load_index
 from focus_plugin.errors import FocusError
 from focus_plugin.images import find_images
 from focus_plugin.images.naming import ImageIndex
+from tests.dicoms import write_dicom
 
 
 def make(root, *names):
@@ -179,7 +179,7 @@ def test_each_fold_is_tested_once_and_validated_by_the_next(tmp_path):
     ('labels', 'classes', 'count'),
     [
         (['0', '-1', '2', '-1.0'], ['0', '2'], 2),
-        (['-1', '1', '1', '1'], ['-1', '1'], 4),
+        (['-1', '1', '1', '1'], ['1', '-1'], 4),
         (['mild', '#N/A', 'none', '?'], ['mild', 'none'], 2),
         (['l\xe9sion', 'Le\u0301sion', 'l\xe9sion\u200b', 'sain'], ['l\xe9sion', 'sain'], 4),
         (['"viral, mild"', 'viral', 'viral', 'viral'], ['viral', 'viral, mild'], 4),

@@ -7,7 +7,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from tests.dicoms import write_dicom
 
 from focus_plugin.checkpoints import read_checkpoint
 from focus_plugin.datasets.index import load_index
@@ -18,6 +17,7 @@ from focus_plugin.gaze.manifest import write_manifest
 from focus_plugin.images import write_png
 from focus_plugin.images.digests import content_digests, find_copies
 from focus_plugin.lineage import Lineage
+from tests.dicoms import write_dicom
 
 PATTERN = r'phantom(\d+)'
 TEST_IMAGE = 'data/test/0/phantom00031.png'

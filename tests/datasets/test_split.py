@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 import pandas as pd
 import pytest
-from tests.dicoms import write_dicom
 
 from focus_plugin.cli import main
 from focus_plugin.datasets.index import load_index
 from focus_plugin.errors import FocusError
 from focus_plugin.evaluation.data import LabelledData
 from focus_plugin.images import write_png
+from tests.dicoms import write_dicom
 
 PATTERN = ['--patient-pattern', r'\w+-(\d+)']
 
