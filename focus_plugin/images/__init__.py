@@ -1,10 +1,10 @@
 """Finding and decoding image files. Nothing here imports MM or torch."""
 
+from .digests import content_digest
 from .finding import find_images, natural_key, strip_image_suffix
 from .intensities import DEFAULT_SCALING, LEGACY_SCALING
 from .reading import (
     any_colour,
-    content_digest,
     display_size,
     has_colour,
     image_size,

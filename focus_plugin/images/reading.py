@@ -6,7 +6,6 @@ from types import ModuleType
 
 import cv2
 import numpy as np
-from xxhash import xxh3_128
 
 from ..errors import FocusError
 from ..files import PathLike, atomic_write
@@ -95,8 +94,8 @@ def _decode(
 
 def _with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
     if pixels.ndim == 2:
-        return cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR) if channels == 3 else pixels[..., None]
-    return pixels if channels == 3 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)[..., None]
+        return pixels[..., None] if channels == 1 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR)
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)[..., None] if channels == 1 else pixels
 
 
 def read_image(
@@ -132,14 +131,6 @@ def reference_pixels(path: PathLike) -> np.ndarray:
     pixels, _ = _decode(path, False, WORKING_SIDE, LEGACY_SCALING)
     # All images that come out blank would count as copies of one another.
     return _decode(path, False, WORKING_SIDE, DEFAULT_SCALING)[0] if is_blank(pixels) else pixels
-
-
-def content_digest(path: PathLike) -> str:
-    """The same for the same pixels, whatever the file's name, format or header."""
-    pixels = _with_channels(reference_pixels(path), 1)
-    digest = xxh3_128(repr(pixels.shape).encode())
-    digest.update(np.ascontiguousarray(pixels).data)
-    return digest.hexdigest()
 
 
 def has_colour(path: PathLike) -> bool:

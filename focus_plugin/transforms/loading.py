@@ -38,7 +38,8 @@ class LoadMedicalImage(Transform):
     Required keys: img_path. Added keys: img, img_shape, ori_shape, max_side.
 
     Args:
-        channels: 3 for BGR, 1 for grey.
+        channels: 3 for BGR, 1 for grey. `FocusRunner` replaces 'auto' with 1 if the data has no
+            colour; elsewhere 'auto' means 3.
         to_float32: Give 0-255 floats that keep every intensity of the file, instead of uint8.
         max_side: Shrink an original with a longer side to this, once, into the cache on disk.
             `LoadGazeMap` then caches the maps too. With None, nothing is cached.
@@ -52,15 +53,15 @@ class LoadMedicalImage(Transform):
 
     def __init__(
         self,
-        channels: int = 3,
+        channels: int | str = 3,
         to_float32: bool = False,
         max_side: int | None = None,
         scaling: str = DEFAULT_SCALING,
     ) -> None:
-        require(channels in (1, 3), f'LoadMedicalImage gives 1 or 3 `channels`, not {channels}.')
+        require(channels in (1, 3, 'auto'), f"`channels` is 1, 3 or 'auto', not {channels!r}.")
         require(max_side is None or max_side > 0, '`max_side` is a length in pixels, or None.')
         require(scaling in SCALINGS, f'`scaling` is one of {SCALINGS}, not {scaling!r}.')
-        self.channels, self.to_float32 = channels, to_float32
+        self.channels, self.to_float32 = 1 if channels == 1 else 3, to_float32
         self.max_side, self.scaling = max_side, scaling
 
     def transform(self, results: dict) -> dict:

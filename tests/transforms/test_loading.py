@@ -64,6 +64,10 @@ def load(loader, sample, **settings):
     return loader(LoadMedicalImage(**settings)(dict(sample)))['gaze_map']
 
 
+def test_automatic_channels_keep_colour_outside_a_run(flat):
+    assert LoadMedicalImage(channels='auto')(flat[0])['img'].shape == (8, 8, 3)
+
+
 def test_controls_use_training_maps_alone_in_any_layout(flat, tmp_path):
     mean, shuffled = (LoadGazeMap(tmp_path / 'maps', control=c) for c in ('mean', 'shuffled'))
     with pytest.raises(FocusError, match='training maps only'):
