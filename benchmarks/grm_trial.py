@@ -18,8 +18,10 @@ import numpy as np
 import pandas as pd
 import torch
 from mmengine.hooks import Hook
+from mmengine.registry import HOOKS
 from mmengine.runner import Runner
 from sklearn.model_selection import StratifiedGroupKFold
+from torch import Tensor
 from torch.utils.data import DataLoader
 
 from focus_plugin.apis.train import build_runner, load_config
@@ -39,6 +41,7 @@ METHODS = {
     },
     'rounds3': {'GuidedRandomMaskHook.rounds': 3},
     'black': {'GuidedRandomMaskHook.fill': 'black'},
+    'batch_statistics': {'default_hooks.statistics': dict(type='BatchStatistics')},
 }
 
 
@@ -102,6 +105,28 @@ class ValidationCurve(Hook):
     ) -> None:
         scores = [sample.pred_score.float().cpu().numpy() for sample in outputs]
         self.epochs.setdefault(runner.epoch, []).extend(scores)
+
+
+@HOOKS.register_module()
+class BatchStatistics(Hook):
+    """Makes the guidance pass normalise as the training pass does, by the batch's statistics."""
+
+    def before_train(self, runner: Runner) -> None:
+        for module in runner.model.modules():
+            if isinstance(module, torch.nn.BatchNorm2d) and module.weight.requires_grad:
+                module.register_forward_hook(self.normalise)
+        self.in_step = False
+
+    def normalise(self, module: torch.nn.Module, args: tuple, output: Tensor) -> Tensor:
+        if module.training or not self.in_step:
+            return output
+        return torch.nn.functional.batch_norm(*args, None, None, module.weight, module.bias, True)
+
+    def before_train_iter(self, runner: Runner, **_: object) -> None:
+        self.in_step = True
+
+    def after_train_iter(self, runner: Runner, **_: object) -> None:
+        self.in_step = False
 
 
 def options_for(method: str, seed: int, epochs: int, classes: int) -> dict:
