@@ -1,8 +1,7 @@
 """Class activation maps of any PyTorch classifier, without a full backward pass."""
 
-import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -11,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import FocusError, format_list
+from ..ops.guided_boxes import upsample
 from .cam_layers import SpatialLayer, spatial_layers
 
 METHODS = ('cam', 'gradcam')
@@ -27,7 +27,8 @@ class ClassActivationMapper:
     Args:
         model: An MMPretrain classifier, or any module that gives class scores for images.
         target_layer: A name from `model.named_modules()`. By default, the last
-            feature map that the scores depend on.
+            feature map that the scores depend on. If the scores depend on several outputs of
+            that module, such as two stages of a backbone, their maps are summed.
         method: 'cam' is gradient x activation, which is `sum_k W[c,k] A_k` for a
             pooled linear head and also serves a class token. 'gradcam' averages the
             gradient over the feature map first, and drops negative values.
@@ -43,7 +44,7 @@ class ClassActivationMapper:
         self.method = method
         is_mm_model = hasattr(self.model, 'data_preprocessor')
         self._arguments = {'mode': 'tensor'} if is_mm_model else {}
-        self._layers: dict[torch.Size, SpatialLayer] = {}
+        self._layers: dict[torch.Size, list[SpatialLayer]] = {}
 
     def __call__(
         self, inputs: Tensor, class_weights: Tensor | int | None = None
@@ -53,14 +54,18 @@ class ClassActivationMapper:
         A map is that of the predicted class, unless `class_weights` gives the index of a
         class, one index for each image, or BxK weights by which to sum the maps of all classes.
         """
-        layer = self.layer_for(inputs)
+        grid = self.layer_for(inputs).grid
         with self._undisturbed(inputs.device.type):
             forward = partial(self.model, inputs, **self._arguments)
-            features, gradient, scores = _differentiate(forward, layer, class_weights)
-            if self.method == 'gradcam':
-                pooled = gradient.mean((2, 3), keepdim=True, dtype=torch.float32)
-                return (features * pooled).sum(1).relu(), scores
-            return (features.float() * gradient).sum(1), scores
+            pairs, scores = _differentiate(forward, self._layers[inputs.shape[1:]], class_weights)
+            finest, *others = (self._map(*pair) for pair in pairs)
+        return sum((upsample(other, grid) for other in others), finest), scores
+
+    def _map(self, features: Tensor, gradient: Tensor) -> Tensor:
+        if self.method == 'gradcam':
+            pooled = gradient.mean((2, 3), keepdim=True, dtype=torch.float32)
+            return (features * pooled).sum(1).relu()
+        return (features.float() * gradient).sum(1)
 
     def layer_for(self, inputs: Tensor) -> SpatialLayer:
         """Find the target layer for images of this size, or raise and list the candidates."""
@@ -77,7 +82,7 @@ class ClassActivationMapper:
             device = inputs.device.type
             with self._undisturbed(device), torch.autocast(device, enabled=False):
                 self._layers[size] = self._find_layer(inputs)
-        return self._layers[size]
+        return self._layers[size][0]
 
     @contextmanager
     def _undisturbed(self, device: str) -> Iterator[None]:
@@ -98,7 +103,8 @@ class ClassActivationMapper:
                 if module.training != mode:
                     module.training = mode
 
-    def _find_layer(self, inputs: Tensor) -> SpatialLayer:
+    def _find_layer(self, inputs: Tensor) -> list[SpatialLayer]:
+        """The target's outputs that the scores depend on, with the finest grid first."""
         generator = torch.Generator().manual_seed(0)
 
         def noise_like(tensor: Tensor) -> Tensor:
@@ -118,9 +124,12 @@ class ClassActivationMapper:
         layers = spatial_layers(self.model, lambda: _class_scores(forward(), 2), trial.shape)[::-1]
 
         if self.target_layer is None:
-            # After the last attention, only a class token matters, so the last feature map
-            # has no effect. The norm before that attention is the last layer that has one.
-            choices = layers[:1] + [layer for layer in layers[1:] if _is_norm(layer.module)]
+            # The last feature map may have no effect. After the last attention, only a class
+            # token matters, so take the norm before it. A neck that predicts its own pooling
+            # weights passes no gradient to them, so take the backbone.
+            choices = layers[:1] + [
+                layer for layer in layers[1:] if layer.name == 'backbone' or _is_norm(layer.module)
+            ]
             problem = 'No layer for class activation maps was found'
         else:
             choices = [layer for layer in layers if layer.name == self.target_layer]
@@ -128,9 +137,10 @@ class ClassActivationMapper:
                 f'target_layer {self.target_layer!r} is not a layer that runs once and '
                 'gives a feature map that the class scores depend on'
             )
-        for layer in choices:
-            if _scores_depend_on(layer, forward):
-                return layer
+        for name in dict.fromkeys(layer.name for layer in choices):
+            outputs = [layer for layer in layers if layer.name == name]
+            if used := [layer for layer in outputs if _scores_depend_on(layer, forward)]:
+                return sorted(used, key=lambda layer: -layer.cells)
 
         usable = (layer.name for layer in layers if _scores_depend_on(layer, forward))
         names = dict.fromkeys(islice(usable, CANDIDATES_LISTED))
@@ -196,37 +206,48 @@ class _Disconnected(FocusError):
 
 def _scores_depend_on(layer: SpatialLayer, forward: Forward) -> bool:
     try:
-        _, gradient, _ = _differentiate(forward, layer, None)
+        [(_, gradient)], _ = _differentiate(forward, [layer], None)
     except _Disconnected:
         return False
     return bool(gradient.any())
 
 
 def _differentiate(
-    forward: Forward, layer: SpatialLayer, class_weights: Tensor | int | None
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the layer's BxCxHxW features, their gradient, and the class scores."""
+    forward: Forward, layers: Sequence[SpatialLayer], class_weights: Tensor | int | None
+) -> tuple[list[tuple[Tensor, Tensor]], Tensor]:
+    """Return each layer's BxCxHxW features with their gradient, and the class scores."""
     leaves: list[Tensor] = []
 
-    def start_graph(module: nn.Module, args: Any, output: Any) -> Any:
+    def start_graph(item: int | None, module: nn.Module, args: Any, output: Any) -> Any:
         torch.set_grad_enabled(True)  # Until the no_grad block below ends.
-        features = output if layer.item is None else output[layer.item]
+        features = output if item is None else output[item]
         leaves.append(features.detach().requires_grad_())
-        copy = leaves[0].clone()  # The next layer may work in place.
-        if layer.item is None:
+        copy = leaves[-1].clone()  # The next layer may work in place.
+        if item is None:
             return copy
-        return type(output)(copy if i == layer.item else old for i, old in enumerate(output))
+        return type(output)(copy if i == item else old for i, old in enumerate(output))
 
-    with torch.no_grad(), layer.module.register_forward_hook(start_graph):
+    with torch.no_grad(), ExitStack() as hooks:
+        for layer in layers:
+            hook = partial(start_graph, layer.item)
+            hooks.enter_context(layer.module.register_forward_hook(hook))
         output = forward()
     with torch.enable_grad():
         scores = _class_scores(output, len(leaves[0]))
 
-    gradient = None
+    gradients: Sequence[Any] = [None]
     if scores.requires_grad:
         # The cell count undoes average pooling, and keeps fp16 gradients from underflowing.
-        seed = _weights_of_classes(class_weights, scores) * math.prod(layer.grid)
-        (gradient,) = torch.autograd.grad(scores, leaves, seed, allow_unused=True)
-    if gradient is None:
-        raise _Disconnected(f'The class scores do not depend on {layer.name}. Set target_layer.')
-    return layer.as_images(leaves[0].detach()), layer.as_images(gradient), scores.detach()
+        seed = _weights_of_classes(class_weights, scores) * layers[0].cells
+        gradients = torch.autograd.grad(scores, leaves, seed, allow_unused=True)
+    if any(gradient is None for gradient in gradients):
+        name = layers[0].name
+        raise _Disconnected(f'The class scores do not depend on {name}. Set target_layer.')
+    pairs = [
+        (
+            layer.as_images(leaf.detach()),
+            layer.as_images(gradient) * (layer.cells / layers[0].cells),
+        )
+        for layer, leaf, gradient in zip(layers, leaves, gradients, strict=True)
+    ]
+    return pairs, scores.detach()

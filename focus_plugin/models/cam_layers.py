@@ -29,12 +29,16 @@ class SpatialLayer:
     layout: Literal['channels_first', 'channels_last', 'tokens']
     grid: Grid
 
+    @property
+    def cells(self) -> int:
+        return math.prod(self.grid)
+
     def as_images(self, features: Tensor) -> Tensor:
         """View this layer's output, or its gradient, as BxCxHxW."""
         if self.layout == 'channels_first':
             return features
         if self.layout == 'tokens':
-            features = features[:, -math.prod(self.grid) :].unflatten(1, self.grid)
+            features = features[:, -self.cells :].unflatten(1, self.grid)
         return features.permute(0, 3, 1, 2)
 
 
