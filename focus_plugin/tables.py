@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -165,19 +165,24 @@ def _read_cells(text: TextIO, header: Header, places: list[int], path: PathLike)
             sep=header.separator,
             usecols=places,
             index_col=False,
-            dtype=str,
+            dtype=object,
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
             chunksize=100_000,
         )
-        table = pd.concat(chunk.apply(lambda cells: cells.str.strip()) for chunk in chunks)
+        table = pd.concat(chunk.apply(_strip) for chunk in chunks)
     except pd.errors.ParserError as error:
         _row_starts(text, header, path)
         raise FocusError(
             f'{path} is not a well-formed table ({error}). Export it again.'
         ) from error
     return table.rename(columns=int)
+
+
+def _strip(cells: pd.Series) -> pd.Series:
+    # Several times as fast as `cells.str.strip()`, unless pyarrow happens to be installed.
+    return pd.Series(list(map(str.strip, cells.to_numpy())), cells.index, object)
 
 
 def _line_numbers(text: TextIO, header: Header, rows: int, path: PathLike) -> pd.Index:
@@ -216,14 +221,20 @@ def read_numbers(table: pd.DataFrame, columns: Sequence[str], path: PathLike) ->
 
     A decimal comma is understood, unless it could as well separate thousands.
     """
-    _check_decimal_mark(table, columns, path)
-    numbers = {name: _to_floats(table[name], path) for name in columns}
+    # Exports repeat their values, so each is looked at once, under the line where it first stands.
+    codes, distinct = {}, {}
+    for name in columns:
+        codes[name], values = table[name].factorize()
+        firsts = np.diff(np.maximum.accumulate(codes[name]), prepend=-1) > 0
+        distinct[name] = pd.Series(values, table.index[firsts], name=name)
+    _check_decimal_mark(distinct, path)
+    numbers = {name: _to_floats(cells, path)[codes[name]] for name, cells in distinct.items()}
     return pd.DataFrame(numbers, index=table.index, copy=False)
 
 
-def _check_decimal_mark(table: pd.DataFrame, columns: Sequence[str], path: PathLike) -> None:
+def _check_decimal_mark(columns: Mapping[str, pd.Series], path: PathLike) -> None:
     def holding(name: str, mark: str) -> pd.Series:
-        return table[name][table[name].str.contains(mark, regex=False)]
+        return columns[name][columns[name].str.contains(mark, regex=False)]
 
     def all_grouped(cells: pd.Series) -> bool:
         # The first few settle it for most columns.
@@ -236,7 +247,7 @@ def _check_decimal_mark(table: pd.DataFrame, columns: Sequence[str], path: PathL
         points = holding(name, '.')
         if comma_is_decimal:
             suspects.append(points[points.str.fullmatch(GROUPED_DIGITS)])
-        elif len(points) and all_grouped(points) and table[name].str.fullmatch(r'\d{3}').any():
+        elif len(points) and all_grouped(points) and columns[name].str.fullmatch(r'\d{3}').any():
             # 1.301 among whole numbers such as 330.
             suspects.append(points[points.str.fullmatch(r'\d\.\d{3}')])
     for cells in filter(len, suspects):
@@ -247,16 +258,14 @@ def _check_decimal_mark(table: pd.DataFrame, columns: Sequence[str], path: PathL
 
 
 def _to_floats(cells: pd.Series, path: PathLike) -> np.ndarray:
-    # Exports repeat their values, so each is converted once.
-    codes, distinct = cells.factorize()
-    text = pd.Series(distinct, dtype=str).str.replace(',', '.', regex=False)
+    text = cells.str.replace(',', '.', regex=False)
     values = pd.to_numeric(text, errors='coerce').to_numpy(float, na_value=np.nan, copy=True)
     for place in np.flatnonzero(~np.isfinite(values)):
-        typed = unicodedata.normalize('NFKC', text[place]).replace('\N{MINUS SIGN}', '-')
+        typed = unicodedata.normalize('NFKC', text.iloc[place]).replace('\N{MINUS SIGN}', '-')
         values[place] = pd.to_numeric(typed, errors='coerce')
         if not np.isfinite(values[place]) and typed.lower() not in MISSING:
             raise FocusError(
-                f'{path}, line {cells.index[np.argmax(codes == place)]}: {cells.name} is '
-                f'{distinct[place][:40]!r}, not a number. Correct or remove that row.'
+                f'{path}, line {cells.index[place]}: {cells.name} is '
+                f'{cells.iloc[place][:40]!r}, not a number. Correct or remove that row.'
             )
-    return values[codes]
+    return values
