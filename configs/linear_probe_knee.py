@@ -1,5 +1,4 @@
-# Train only a linear head on a pre-trained backbone:
-#   --cfg-options model.backbone.init_cfg.checkpoint=FILE
+# Train only a linear head on a pre-trained backbone: --backbone FILE
 # `focus probe` answers the same question in seconds.
 _base_ = ['finetune_knee.py']
 

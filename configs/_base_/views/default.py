@@ -1,5 +1,5 @@
 # The frameworks' views for natural images, with the rotation that the paper gives every view.
-# These are MoCo v2's; BYOL and SimCLR change a few numbers. Colour steps do nothing to grey.
+# These are MoCo v2's; BYOL and SimCLR change a few numbers. They leave colour as it is.
 _base_ = ['../pretrain_knee.py']
 
 view = [
@@ -23,7 +23,7 @@ view = [
 train_dataloader = dict(
     dataset=dict(
         pipeline=[
-            dict(type='LoadMedicalImage', channels=1, max_side=448),
+            dict(type='LoadMedicalImage', channels='auto', max_side=448),
             dict(type='MultiView', num_views=2, transforms=[view]),
             dict(type='PackInputs'),
         ]

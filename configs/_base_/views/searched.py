@@ -4,7 +4,7 @@ _base_ = ['../pretrain_knee.py']
 train_dataloader = dict(
     dataset=dict(
         pipeline=[
-            dict(type='LoadMedicalImage', channels=1, max_side=448),
+            dict(type='LoadMedicalImage', channels='auto', max_side=448),
             dict(
                 type='FocusViews',
                 scale=224,

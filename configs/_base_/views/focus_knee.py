@@ -1,0 +1,8 @@
+# The views of the FocusContrast paper, on its knees.
+_base_ = ['focus.py']
+
+train_dataloader = dict(dataset=dict(data_root='data/knee'))
+_base_.train_dataloader.dataset.pipeline[1].update(gaze_root='data/knee_gaze')
+_base_.train_dataloader.dataset.pipeline[2].update(keep_ratio=False, saturation=0.0, hue=0.0)
+# The paper's literal rule: hide 80% of the pixels, even where that hides gaze.
+_base_.train_dataloader.dataset.pipeline[2].mask.update(keep=0)

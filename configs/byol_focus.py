@@ -1,0 +1,1 @@
+_base_ = ['_base_/methods/byol.py', '_base_/views/focus.py']
