@@ -4,10 +4,17 @@ _base_ = ['_base_/runtime.py']
 
 model = dict(
     type='ImageClassifier',
-    backbone=dict(type='ResNet', depth=50, init_cfg=dict(type='Pretrained', checkpoint='hf://timm/resnet50.tv_in1k')),
+    backbone=dict(
+        type='ResNet',
+        depth=50,
+        init_cfg=dict(type='Pretrained', checkpoint='hf://timm/resnet50.tv_in1k'),
+    ),
     neck=dict(type='GlobalAveragePooling'),
     head=dict(
-        type='LinearClsHead', num_classes='auto', in_channels=2048, loss=dict(type='CrossEntropyLoss')
+        type='LinearClsHead',
+        num_classes='auto',
+        in_channels=2048,
+        loss=dict(type='CrossEntropyLoss'),
     ),
 )
 data_preprocessor = dict(mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], to_rgb=True)

@@ -10,7 +10,9 @@ train_pipeline = [load, rotate, crop, flip, jitter, pack]
 test_pipeline = [load, *_base_.test_pipeline[2:]]
 del load, _, rotate, crop, flip, jitter, pack
 
-train_dataloader = dict(batch_size=128, dataset=dict(data_root='data/knee', pipeline=train_pipeline))
+train_dataloader = dict(
+    batch_size=128, dataset=dict(data_root='data/knee', pipeline=train_pipeline)
+)
 val_dataloader = dict(batch_size=128, dataset=dict(data_root='data/knee', pipeline=test_pipeline))
 test_dataloader = val_dataloader
 

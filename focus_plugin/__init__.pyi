@@ -1,5 +1,7 @@
 # Everything that is public. Type checkers read this file, and so does `__init__.py`.
 from .datasets.gaze_maps import GazeMapDataset, PackGazeInputs
+from .datasets.index import load_index
+from .datasets.leaks import check_leaks
 from .datasets.medical_images import MedicalImageDataset
 from .datasets.patient_split import PatientSplitDataset
 from .engine.hooks.checkpoint import FocusCheckpointHook
@@ -7,6 +9,7 @@ from .engine.hooks.fast_training import FastTrainingHook
 from .engine.hooks.gaze_log import GazeLogHook
 from .engine.hooks.guided_random_mask import GuidedRandomMaskHook
 from .engine.hooks.knn import KnnHook
+from .engine.hooks.lineage import LineageHook
 from .engine.hooks.run_check import RunCheckHook
 from .engine.hooks.safe_stop import SafeStopHook
 from .engine.loops import FocusEpochLoop, FocusIterLoop
@@ -17,6 +20,7 @@ from .engine.runner import FocusRunner
 from .errors import FocusError
 from .evaluation.ordinal_metric import DiagnosticMetric, OrdinalMetric
 from .evaluation.saliency_metric import SaliencyMetric
+from .lineage import Lineage
 from .models.gaze_predictor import GazePredictor
 from .models.guided_random_masker import GuidedRandomMasker
 from .models.timm_network import TimmNetwork
@@ -55,6 +59,8 @@ __all__ = [
     'GuidedRandomMaskHook',
     'GuidedRandomMasker',
     'KnnHook',
+    'Lineage',
+    'LineageHook',
     'LoadGazeMap',
     'LoadMedicalImage',
     'MedicalImageDataset',
@@ -66,6 +72,8 @@ __all__ = [
     'SaliencyMetric',
     'TimmNetwork',
     'WarmupCosineLR',
+    'check_leaks',
+    'load_index',
     'register_geometric',
     'register_photometric',
 ]

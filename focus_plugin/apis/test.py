@@ -6,6 +6,7 @@ import mmengine
 from mmengine.config import Config
 from mmengine.evaluator import DumpResults
 
+from ..engine.hooks.lineage import LineageHook
 from ..engine.launching import on_first_rank
 from ..errors import FocusError
 from ..outputs import claim_file
@@ -42,5 +43,7 @@ def test(
                 runner.test_evaluator.metrics.append(DumpResults(out_file_path=temporary))
         metrics = runner.test()
         if out and item == 'metrics' and runner.rank == 0:
-            mmengine.dump(metrics, temporary)
+            checks = [hook for hook in runner.hooks if isinstance(hook, LineageHook)]
+            notes = [note for hook in checks for note in hook.notes(runner)]
+            mmengine.dump({**metrics, 'notes': notes} if notes else metrics, temporary)
     return metrics

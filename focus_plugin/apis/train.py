@@ -12,7 +12,8 @@ from mmengine.hooks import Hook
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 
-from ..config_tree import datasets_in, dicts_in, of_type
+from ..config_tree import datasets_in, dicts_in, of_type, type_name
+from ..engine.from_data import OUR_DATASETS
 from ..engine.options import merge_options
 from ..engine.work_dir import latest_checkpoint
 from ..errors import FocusError
@@ -87,6 +88,23 @@ def load_config(
     return cfg
 
 
+def set_data_options(cfg: Config, **options: Any) -> None:
+    """Give every data set the `fold` and the options of `load_index` that are not None."""
+    options = {key: value for key, value in options.items() if value is not None}
+    for dataset in datasets_in([cfg.get(name) for name in LOADERS]):
+        ours = type_name(dataset) in OUR_DATASETS
+        if not ours and (unknown := options.keys() - {'ann_file', 'patient_pattern'}):
+            raise FocusError(
+                f'--{min(unknown)} needs MedicalImageDataset, and {cfg.filename} uses '
+                f'{type_name(dataset)}. Change its `type`.'
+            )
+        dataset.update({k: v for k, v in options.items() if ours or k == 'ann_file'})
+        if not ours and 'patient_pattern' in options:
+            merge_options(
+                cfg, {'default_hooks.lineage.patient_pattern': options['patient_pattern']}
+            )
+
+
 def resume_if_begun(cfg: Config) -> None:
     """Continue from the work dir's latest checkpoint. With none, start as the config says."""
     cfg.resume = latest_checkpoint(cfg.work_dir) is not None
@@ -121,5 +139,5 @@ def train(cfg: Config, hooks: Iterable[Hook] = ()) -> Runner:
 
 __all__ = [
     *('LOADERS', 'build_runner', 'load_config', 'merge_options', 'parse_options'),
-    *('resume_if_begun', 'train'),
+    *('resume_if_begun', 'set_data_options', 'train'),
 ]

@@ -7,6 +7,7 @@ from typing import Any
 from ..errors import FocusError
 from ..shipped import shipped_configs
 from .arguments import Commands, add_command, overwrite_argument
+from .data import add_data_arguments, add_overlap_argument, data_options
 
 
 def add_commands(commands: Commands) -> None:
@@ -45,6 +46,9 @@ def add_config_arguments(parser: argparse.ArgumentParser) -> None:
 def _run_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
     add = parser.add_argument
+    add_data_arguments(parser)
+    add('--fold', type=int, metavar='K', help='the fold of `focus split --folds` to hold out')
+    add_overlap_argument(parser)
     add('--work-dir', metavar='DIR', help='where logs and checkpoints go')
     add('--amp', action='store_true', help='use mixed precision')
     add('--no-pin-memory', action='store_true', help="turn off the loaders' pin_memory")
@@ -83,12 +87,15 @@ def _test_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _config(args: argparse.Namespace, flags: dict[str, Any], backbone: str | None) -> Any:
     """The config with the flags' settings, then `--cfg-options`, which win."""
-    from ..apis.train import LOADERS, load_config
+    from ..apis.train import LOADERS, load_config, set_data_options
     from ..engine.options import parse_options
 
     os.environ.setdefault('LOCAL_RANK', str(args.local_rank))
+    if args.allow_overlap:
+        flags['allow_overlap'] = True
     options = {'launcher': args.launcher, **flags, **parse_options(args.cfg_options)}
     cfg = load_config(args.config, args.data_root, args.gaze_root, args.work_dir, options, backbone)
+    set_data_options(cfg, **data_options(args), fold=args.fold)
     for loader in filter(None, map(cfg.get, LOADERS)):
         if args.no_pin_memory:
             loader.pin_memory = False

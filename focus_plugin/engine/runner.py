@@ -29,13 +29,16 @@ from ..checkpoints import (
 )
 from ..config_tree import type_name
 from ..errors import FocusError, format_list
+from ..evaluation.grading import THRESHOLDS_KEY, stored_thresholds
 from ..files import atomic_write
 from ..outputs import locked
 from . import resuming
 from .batches import WorkerInit
 from .console import keep_console_short
+from .from_data import fill_in_classes, fill_in_loaders, load_as_trained
 from .hooks.checkpoint import FocusCheckpointHook
 from .hooks.gaze_log import GazeLogHook
+from .hooks.lineage import LineageHook
 from .hooks.run_check import RunCheckHook
 from .hooks.safe_stop import SafeStopHook
 from .launching import join_processes, on_first_rank
@@ -47,6 +50,7 @@ from .work_dir import check_may_write, latest_checkpoint
 _OUR_LOOPS = {'EpochBasedTrainLoop': FocusEpochLoop, 'IterBasedTrainLoop': FocusIterLoop}
 _OUR_HOOKS = {
     'run_check': RunCheckHook,
+    'lineage': LineageHook,
     'safe_stop': SafeStopHook,
     'gaze_log': GazeLogHook,
 }
@@ -94,9 +98,13 @@ class FocusRunner(Runner):
     @classmethod
     def from_cfg(cls, cfg: Config | dict) -> 'FocusRunner':
         cfg = copy.deepcopy(cfg if isinstance(cfg, Config) else Config(cfg))
-        ignored = []
-        if (source := cfg.get('resume') and _resumed(cfg)) and not cfg.get('allow_changes'):
-            ignored = adopt_stored_settings(cfg, read_anywhere(source), source)
+        source = cfg.get('resume') and (cfg.get('load_from') or latest_checkpoint(cfg.work_dir))
+        resumed, ignored = read_anywhere(source) if source else None, []
+        fill_in_loaders(cfg, resumed)
+        fill_in_classes(cfg)
+        if resumed and not cfg.get('allow_changes'):
+            ignored = adopt_stored_settings(cfg, resumed, source)
+        del resumed
         runner = super().from_cfg(cfg)
         if ignored:
             runner.logger.warning(
@@ -178,6 +186,11 @@ class FocusRunner(Runner):
             reseed = 'worker_init_fn' not in dataloader
             loader.worker_init_fn = WorkerInit(loader.worker_init_fn, reseed, get_rank())
         return loader
+
+    def build_test_loop(self, loop: Any) -> Any:
+        if isinstance(loop, dict) and self._load_from and not self._started:
+            load_as_trained(self.cfg, self._test_dataloader, read_anywhere(self._load_from))
+        return super().build_test_loop(loop)
 
     def scale_lr(self, optim_wrapper: Any, auto_scale_lr: dict | None = None) -> None:
         if auto_scale_lr and 'base_batch_size' in auto_scale_lr:
@@ -323,6 +336,9 @@ class FocusRunner(Runner):
         model = self.model
         while is_model_wrapper(model) or isinstance(model, BaseTTAModel):
             model = model.module
+        chosen = checkpoint.get('message_hub', {}).get('runtime_info', {}).get(THRESHOLDS_KEY)
+        if self._stage == 'test' and chosen and stored_thresholds(checkpoint):
+            self.message_hub.update_info(THRESHOLDS_KEY, chosen)
         if self._resumption:
             self._resumption.check(checkpoint, filename)
         if self._resumption or self._stage in ('val', 'test'):
@@ -352,7 +368,3 @@ class FocusRunner(Runner):
         for sampler in (loader.sampler, getattr(loader.batch_sampler, 'sampler', None)):
             if sampler is not None and getattr(sampler, 'seed', None) == fresh_seed:
                 sampler.seed = self.seed
-
-
-def _resumed(cfg: Config) -> str | None:
-    return cfg.get('load_from') or latest_checkpoint(cfg.work_dir)

@@ -7,7 +7,6 @@ import torch
 from mmengine.hooks import Hook
 
 from focus_plugin.apis.train import build_runner, load_config, train
-from focus_plugin.checkpoints import read_checkpoint
 from focus_plugin.cli import main
 from focus_plugin.errors import FocusError
 from focus_plugin.gaze.maps import write_map
@@ -113,13 +112,6 @@ def test_fine_tuning_moves_the_backbone(knees, pretrained, tmp_path):
         tiny.weights(p)['backbone.conv1.weight'] for p in (source, tmp_path / 'epoch_1.pth')
     )
     assert 0 < (before - after).abs().max() < 1e-3
-
-
-def test_checkpoint_names_its_training_images(knees, pretrained):
-    images = read_checkpoint(pretrained / 'epoch_2.pth')['meta']['focus']['images']
-    root = knees / 'images'
-    assert set(images) == {p.relative_to(root).as_posix() for p in root.glob('train/*/*')}
-    assert len(set(images.values())) == 20
 
 
 def test_every_problem_is_reported_at_once(knees, tmp_path):

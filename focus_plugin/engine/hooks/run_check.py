@@ -13,8 +13,8 @@ from mmengine.registry import HOOKS
 
 from ...checkpoints import fitting_weights
 from ...config_tree import datasets_in, of_type
-from ...datasets.listing import check_same_classes
 from ...datasets.medical_images import MedicalImageDataset
+from ...datasets.split import check_same_classes
 from ...errors import FocusError
 from ...images.checks import Problem, image_problem
 from ...images.finding import is_hidden
