@@ -1,4 +1,9 @@
 # Everything that is public. Type checkers read this file, and so does `__init__.py`.
+from .apis.cam import write_cams
+from .apis.export import export_backbone
+from .apis.predict import predict_folder
+from .apis.probe import probe
+from .apis.train import load_config, train
 from .datasets.gaze_maps import GazeMapDataset, PackGazeInputs
 from .datasets.index import load_index
 from .datasets.leaks import check_leaks
@@ -21,6 +26,7 @@ from .errors import FocusError
 from .evaluation.ordinal_metric import DiagnosticMetric, OrdinalMetric
 from .evaluation.saliency_metric import SaliencyMetric
 from .lineage import Lineage
+from .models.backbones import load_backbone
 from .models.gaze_predictor import GazePredictor
 from .models.guided_random_masker import GuidedRandomMasker
 from .models.timm_network import TimmNetwork
@@ -73,7 +79,14 @@ __all__ = [
     'TimmNetwork',
     'WarmupCosineLR',
     'check_leaks',
+    'export_backbone',
+    'load_backbone',
+    'load_config',
     'load_index',
+    'predict_folder',
+    'probe',
     'register_geometric',
     'register_photometric',
+    'train',
+    'write_cams',
 ]

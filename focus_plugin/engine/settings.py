@@ -32,7 +32,7 @@ _FREE_IN = {
 _WATCHERS = {
     *('LoggerHook', 'IterTimerHook', 'RuntimeInfoHook', 'VisualizationHook', 'ProfilerHook'),
     *('NaiveVisualizationHook', 'EmptyCacheHook', 'KnnHook', 'GazeLogHook', 'FastTrainingHook'),
-    *('RunCheckHook', 'SafeStopHook', 'LineageHook'),
+    *('RunCheckHook', 'SafeStopHook', 'LineageHook', 'GazeScoreHook'),
 }
 _ABSENT: Any = object()
 

@@ -58,7 +58,7 @@ def test_testing_refuses_a_leak_unless_told_and_then_records_it(leaky, knees, tm
     assert 'The same image is in two splits (10 in all)' in capsys.readouterr().err
     assert main([*command, '--allow-overlap']) == 0
     scores = json.loads(out.read_text())
-    assert 'The test split shares 10 images with pre-training.' in scores['notes']
+    assert 'The test split shares 10 images with pre-training.' in scores['notes'][0]
     assert 'scores/sensitivity' in scores
 
 

@@ -1,4 +1,4 @@
-# Gaze-guided views for any images. They keep the aspect ratio, and jitter colour where there is any.
+# Gaze-guided views for any images. They keep the aspect ratio, and jitter any colour.
 _base_ = ['../pretrain.py']
 
 train_dataloader = dict(
