@@ -127,7 +127,9 @@ def _train(args: argparse.Namespace) -> None:
 
 
 def _test(args: argparse.Namespace) -> None:
+    from ..apis.backbone import apply_backbone
     from ..apis.test import add_flip_tta, test
+    from ..engine.options import merged_options
 
     if args.out_item and not args.out:
         raise FocusError('--out-item needs --out FILE.')
@@ -149,6 +151,8 @@ def _test(args: argparse.Namespace) -> None:
             f'{args.config} has no `test_dataloader`. Score a pre-trained backbone with '
             '`focus probe`.'
         )
+    if cfg.model.get('backbone'):  # it may have been trained with --backbone
+        apply_backbone(cfg, args.checkpoint, merged_options(cfg))
     if args.tta:
         add_flip_tta(cfg)
     test(cfg, args.out, args.out_item or 'pred', args.overwrite)

@@ -11,7 +11,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset, get_worker_info
 
 from .. import tally
-from .seeding import seed_all
+from ..seeding import seed_all
 
 # The last number of a seed's key says what the seed is for.
 ORDER, DATA, MODEL, VALIDATION = range(4)

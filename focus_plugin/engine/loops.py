@@ -12,8 +12,8 @@ from mmengine.runner import EpochBasedTrainLoop, IterBasedTrainLoop, loops
 from torch import nn
 from torch.utils.data import BatchSampler
 
+from ..seeding import seed_all
 from .batches import MODEL, ORDER, VALIDATION, BatchStream, Request, can_seed
-from .seeding import seed_all
 
 _BETWEEN_EPOCHS = {
     *('before_train_epoch', 'after_train_epoch', 'before_val', 'after_val'),

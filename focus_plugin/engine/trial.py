@@ -10,7 +10,7 @@ from mmengine.dist import all_gather_object
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from .seeding import random_state_kept
+from ..seeding import random_state_kept
 from .unwrapping import model_of
 
 

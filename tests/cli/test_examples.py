@@ -16,7 +16,7 @@ SHORT = {'train_dataloader.batch_size': 4, 'train_dataloader.num_workers': 0}
 SHORT['train_cfg.max_epochs'] = 1
 
 
-def test_focus_views_in_a_stock_config(knees, tmp_path):
+def test_focus_views_in_an_upstream_config(knees, tmp_path):
     small = {'model.neck.in_channels': 64, 'model.neck.hid_channels': 16, 'FocusViews.scale': 32}
     flags = ['--data-root', str(knees / 'images'), '--gaze-root', str(knees / 'maps')]
     flags += ['--work-dir', str(tmp_path), *tiny.words(tiny.BACKBONE | SHORT | small)]
