@@ -1,4 +1,4 @@
-# The gaze predictor with an ImageNet ResNet-50 as its way down. Offline, name a local file:
+# The gaze predictor with an ImageNet ResNet-50 as its encoder. Offline, name a local file:
 #   --cfg-options model.backbone.init_cfg.checkpoint=FILE
 _base_ = ['gaze_paper_knee.py']
 

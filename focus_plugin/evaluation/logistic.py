@@ -18,6 +18,9 @@ def fit_logistic(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Minimise mean cross-entropy + decay / 2 * |weights|^2 for each decay.
 
+    `labels` are class numbers, or for multi-label data a row of 0 and 1 for each image. Each
+    finding then has its own binary cross-entropy.
+
     Returns weights (decays x classes x features) and biases (decays x classes).
 
     The loss's curvature is at most half the features' covariance (Böhning, 1992), which is
@@ -29,7 +32,8 @@ def fit_logistic(
     centred = features - mean
     axes = _principal_axes(centred)
     inputs = torch.cat([centred @ axes, features.new_ones(images, 1)], dim=1)
-    targets = one_hot(labels, classes).T.to(inputs.dtype)
+    multi_label = labels.ndim == 2
+    targets = (labels if multi_label else one_hot(labels, classes)).T.to(inputs.dtype)
     penalty = inputs.new_tensor(decays)[:, None, None].repeat(1, 1, inputs.shape[1])
     penalty[..., -1] = 0
     step = 1 / (inputs.square().mean(dim=0) / 2 + penalty)
@@ -43,7 +47,7 @@ def fit_logistic(
         for _ in range(_STEPS_BETWEEN_CHECKS):
             velocity *= age / (age + 3)
             ahead = position + velocity
-            errors = (ahead @ inputs.T).softmax(dim=1) - targets
+            errors = class_probabilities(ahead @ inputs.T, multi_label, dim=1) - targets
             gradient = torch.addcmul(errors @ inputs / images, penalty, ahead)
             velocity.addcmul_(step, gradient, value=-1)
             position += velocity
@@ -58,6 +62,10 @@ def fit_logistic(
             break
     weights = solution[..., :-1] @ axes.T
     return weights, solution[..., -1] - weights @ mean
+
+
+def class_probabilities(logits: torch.Tensor, multi_label: bool, dim: int = -1) -> torch.Tensor:
+    return logits.sigmoid() if multi_label else logits.softmax(dim)
 
 
 def _principal_axes(centred: torch.Tensor) -> torch.Tensor:

@@ -39,7 +39,7 @@ def kl(predicted: np.ndarray, recorded: np.ndarray) -> float:
 
 
 def sim(predicted: np.ndarray, recorded: np.ndarray) -> float:
-    """The mass that the two densities share."""
+    """The mass that the two densities have in common."""
     return float(np.minimum(_density(predicted), _density(recorded)).sum())
 
 
@@ -55,11 +55,11 @@ def auc_judd(predicted: np.ndarray, fixations: np.ndarray) -> float:
     is_unseen[fixated] = False
     thresholds = np.unique(predicted[fixated])[::-1]
 
-    def share_above(values: np.ndarray) -> np.ndarray:
+    def fraction_above(values: np.ndarray) -> np.ndarray:
         below = np.searchsorted(np.sort(values), thresholds) / max(len(values), 1)
         return np.concatenate([[0], 1 - below, [1]])
 
-    hits, false_alarms = share_above(predicted[fixated]), share_above(predicted[is_unseen])
+    hits, false_alarms = fraction_above(predicted[fixated]), fraction_above(predicted[is_unseen])
     return float(np.diff(false_alarms) @ (hits[1:] + hits[:-1]) / 2)
 
 

@@ -12,7 +12,15 @@ from .saliency import score_map
 
 @METRICS.register_module()
 class SaliencyMetric(BaseMetric):
-    """The mean CC, KL and SIM of `pred_map` against `gaze_map`."""
+    """The mean CC, KL and SIM of `pred_map` against `gaze_map`.
+
+    Args:
+        collect_device: Where the processes of a distributed run gather their scores.
+        prefix: The start of the logged names, by default 'gaze'.
+
+    Example:
+        >>> val_evaluator = dict(type='SaliencyMetric')  # logs gaze/CC, gaze/KL and gaze/SIM
+    """
 
     default_prefix = 'gaze'
 

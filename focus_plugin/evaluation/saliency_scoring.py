@@ -2,19 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from ..datasets.index import load_index
+from ..datasets.leaks import LeakCheck, check_leaks
 from ..errors import FocusError, format_list
 from ..files import PathLike
 from ..gaze.heat import fitted_shape
-from ..gaze.manifest import read_fixations, read_manifest, recorded_maps
+from ..gaze.manifest import find_manifest, read_fixations, recorded_maps
 from ..gaze.maps import read_map, same_aspect
-from ..images import content_digest, find_images, read_image, resize, strip_image_suffix
+from ..images import find_images, read_image, resize, strip_image_suffix
 from ..images.reading import WORKING_SIDE
+from ..lineage import Lineage
 from .saliency import score_map
 from .saliency_baselines import centre_bias, montabone, spectral_residual
 
@@ -39,6 +45,7 @@ class Scores:
 
     table: pd.DataFrame
     left_out: list[str]
+    check: LeakCheck
     examples: list[Example] = field(default_factory=list)
 
     def means(self) -> pd.DataFrame:
@@ -49,7 +56,7 @@ class Scores:
 
 
 class _Candidate:
-    """A folder of maps in any picture format, or one map for every image."""
+    """A folder of maps in any image format, or one map for every image."""
 
     def __init__(self, root: PathLike, stretch: bool) -> None:
         self.root, self.stretch = Path(root), stretch
@@ -57,11 +64,10 @@ class _Candidate:
         for name in [] if self.root.is_file() else find_images(root):
             if (other := self._files.setdefault(strip_image_suffix(name), name)) != name:
                 raise FocusError(f'{root} has two maps of one image: {other}, {name}. Keep one.')
-        manifest = read_manifest(root) or {}
+        top, manifest = find_manifest(root)
         is_predicted = manifest.get('source') == 'predicted'
-        self._copied = set(manifest['recorded']) if is_predicted else set()
-        self._trained_on = manifest.get('training_images') or {}
-        self._digests = set(self._trained_on.values())
+        self._copied = {top / name for name in manifest['recorded']} if is_predicted else set()
+        self.lineage = Lineage.of_maps(root)
 
     def file(self, image: str) -> Path | None:
         if self.root.is_file():
@@ -69,11 +75,10 @@ class _Candidate:
         name = self._files.get(strip_image_suffix(image))
         return self.root / name if name else None
 
-    def knows(self, images: Path, image: str) -> bool:
-        """Whether the answer was given away, by training or by keeping the recorded map."""
-        if self._files.get(strip_image_suffix(image)) in self._copied:
-            return True
-        return bool(self._digests) and content_digest(images / image) in self._digests
+    def is_copy(self, image: str) -> bool:
+        """Whether this is the image's recorded map, kept in place of a prediction."""
+        name = self._files.get(strip_image_suffix(image))
+        return bool(name) and self.root.resolve() / str(name) in self._copied
 
     def read(self, image: str, shape: tuple[int, int]) -> np.ndarray:
         heat = read_map(file := self.file(image) or self.root)
@@ -92,21 +97,41 @@ def score_folders(
     only: str | None = None,
     baselines: bool = True,
     stretch: bool = False,
+    allow_overlap: bool = False,
+    **data_options: Any,
 ) -> Scores:
     """Score every method on the same images: those with recorded gaze that no predictor knows.
 
     Args:
-        only: Score just this subfolder of `images`, such as 'test'.
+        folders: Map folders from any tool, or single maps that serve every image.
+        recorded: The folder of recorded maps.
+        images: The images that the folders mirror.
+        only: Score just this split or subfolder of `images`, such as 'test'.
+        baselines: Score the four baselines too.
         stretch: Accept maps whose aspect ratio is not their image's.
+        allow_overlap: Score images although a predictor has learnt from their patient.
+        data_options: How the data set is read, as for `load_index`.
     """
     root = Path(images)
-    truths = recorded_maps(recorded, find_images(root), root)
+    index = load_index(root, **data_options)
+    everything = index.everything()
+    truths = recorded_maps(recorded, everything.paths, root)
     candidates = {str(folder): _Candidate(folder, stretch) for folder in folders}
-    asked = [image for image in truths if only is None or Path(image).is_relative_to(only)]
+    asked = everything.select(
+        position
+        for position, (image, entry) in enumerate(zip(everything.paths, index.entries, strict=True))
+        if image in truths
+        and (only in (None, entry.split) or Path(image).is_relative_to(only or ''))
+    )
     if not asked:
         raise FocusError(f'No image in {root / str(only)} has recorded gaze. Check --only.')
-    known = {image for image in asked if any(c.knows(root, image) for c in candidates.values())}
-    scored = [image for image in asked if image not in known]
+    lineage = reduce(or_, (candidate.lineage for candidate in candidates.values()), Lineage())
+    unseen = asked.select(
+        position
+        for position, (image, digest) in enumerate(zip(asked.paths, asked.digests, strict=True))
+        if digest not in lineage.digests and not any(c.is_copy(image) for c in candidates.values())
+    )
+    scored = unseen.paths
     if not scored:
         raise FocusError(
             f'All {len(asked)} images with recorded gaze trained the predictor or kept their '
@@ -119,6 +144,8 @@ def score_folders(
                 'to score one subfolder, give --only.'
             )
 
+    check = check_leaks(dict(scored=unseen), lineage, allow_overlap=allow_overlap)
+
     fixations = _Fixations(recorded)
     mean_gaze = _mean_gaze(list(truths.values())) if baselines else None
     shown = {scored[round(place)] for place in np.linspace(0, len(scored) - 1, EXAMPLES)}
@@ -128,7 +155,7 @@ def score_folders(
         pixels, truth = _read_pair(root / image, truths[image])
         guesses = {name: c.read(image, truth.shape) for name, c in candidates.items()}
         if mean_gaze:
-            grey = read_image(root / image, 1, max_side=WORKING_SIDE)
+            grey = read_image(root / image, 1, max_side=WORKING_SIDE, cache=False)
             grey = resize(grey[..., 0], *truth.shape)
             maps = centre_bias(grey), mean_gaze(truth), spectral_residual(grey), montabone(grey)
             guesses |= dict(zip(BASELINES, maps, strict=True))
@@ -137,14 +164,16 @@ def score_folders(
         if image in shown:
             examples.append(Example(image, pixels, truth, guesses))
     table = pd.DataFrame.from_dict(rows, orient='index').rename_axis(['method', 'image'])
-    return Scores(table, [image for image in asked if image in known], examples)
+    return Scores(table, sorted(set(asked.paths) - set(scored)), check, examples)
 
 
 def _read_pair(image: Path, truth_file: Path) -> tuple[np.ndarray, np.ndarray]:
-    pixels, truth = read_image(image, max_side=WORKING_SIDE), read_map(truth_file)
-    if not truth.any() or not same_aspect(truth.shape, pixels.shape):
-        cause = f'does not have the aspect ratio of {image}' if truth.any() else 'is all black'
-        raise FocusError(f'The recorded map {truth_file} {cause}. Remove it, or import again.')
+    pixels, truth = (
+        read_image(image, max_side=WORKING_SIDE, cache=False),
+        read_map(truth_file, image),
+    )
+    if not truth.any():
+        raise FocusError(f'The recorded map {truth_file} is all black. Remove it, or import again.')
     return pixels, resize(truth, *fitted_shape(truth.shape, LONGEST_SIDE))
 
 

@@ -3,6 +3,7 @@
 import json
 import zipfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,21 @@ from ..errors import FocusError
 from ..files import PathLike, atomic_write, write_text
 from .maps import map_path, map_paths
 
-FORMAT = 1
+# Format 2 has a `lineage` in place of `training_images`, and knows images by their bytes.
+FORMAT = 2
 MANIFEST = 'maps.json'
 FIXATIONS = 'fixations.npz'
 REPORT = 'report.html'
+_GUIDANCE_WORDS = dict(gaze='recorded gaze', boxes='boxes', polygons='outlines')
+
+
+def manifest_text(source: str, recorded: list[str], **details: Any) -> str:
+    """Say where the maps come from ('recorded', 'predicted' or 'cam'), and which are recorded."""
+    return json.dumps(dict(format=FORMAT, source=source, **details, recorded=recorded), indent=1)
 
 
 def write_manifest(folder: PathLike, source: str, recorded: list[str], **details: Any) -> None:
-    """Say whether the maps are 'recorded' or 'predicted', and which hold recorded gaze."""
-    manifest = dict(format=FORMAT, source=source, **details, recorded=recorded)
-    write_text(Path(folder, MANIFEST), json.dumps(manifest, indent=1))
+    write_text(Path(folder, MANIFEST), manifest_text(source, recorded, **details))
 
 
 def read_manifest(folder: PathLike) -> dict[str, Any] | None:
@@ -34,9 +40,40 @@ def read_manifest(folder: PathLike) -> dict[str, Any] | None:
         version, _, _ = manifest['format'], manifest['source'], list(manifest['recorded'])
     except (ValueError, KeyError, TypeError) as error:
         raise FocusError(f'{path} is damaged. Make the maps again in a new folder.') from error
-    if version != FORMAT:
+    if version not in range(1, FORMAT + 1):
         raise FocusError(f'{path} has format {version}, not {FORMAT}. Update focus_plugin.')
     return manifest
+
+
+def find_manifest(folder: PathLike) -> tuple[Path, dict[str, Any]]:
+    """The map folder that `folder` is or lies in, and its manifest or an empty one."""
+    path = Path(folder).expanduser().resolve()
+    if manifest := read_manifest(path):
+        return path, manifest
+    for root in path.parents:
+        with suppress(FocusError):  # another program's maps.json
+            if manifest := read_manifest(root):
+                return root, manifest
+    return path, {}
+
+
+def guidance_kinds(folder: PathLike) -> list[str] | None:
+    """What the maps were made from: 'gaze', 'boxes' or 'polygons'. None if that is unknown."""
+    manifest = find_manifest(folder)[1]
+    return manifest.get('guidance') or (['gaze'] if manifest.get('source') == 'recorded' else None)
+
+
+def describe_guidance(gaze_root: PathLike) -> str:
+    """The kind of guidance in words, such as 'recorded gaze' or 'maps predicted from boxes'."""
+    source = find_manifest(gaze_root)[1].get('source')
+    kinds = ' and '.join(_GUIDANCE_WORDS[kind] for kind in guidance_kinds(gaze_root) or ())
+    if Path(gaze_root).expanduser().is_file():
+        return 'one template for every image'
+    if source == 'predicted':
+        return f'maps predicted from {kinds}' if kinds else 'predicted maps'
+    if source == 'cam':
+        return 'class activation maps'
+    return kinds or 'masks or maps from another tool'
 
 
 def write_fixations(folder: PathLike, fixations: Mapping[str, np.ndarray]) -> None:
@@ -75,10 +112,10 @@ def check_apart(out: PathLike, images: PathLike) -> None:
 
 def recorded_maps(folder: PathLike, images: Sequence[str], root: PathLike) -> dict[str, Path]:
     """The file of each image under `root` that has recorded gaze. Predicted maps do not count."""
-    manifest = read_manifest(folder)
-    is_mixed = manifest is not None and manifest['source'] != 'recorded'
-    listed = {Path(folder, name) for name in manifest['recorded']} if manifest else set()
-    files = {image: map_path(folder, image) for image in images}
+    top, manifest = find_manifest(folder)
+    is_mixed = manifest.get('source', 'recorded') != 'recorded'
+    listed, inside = {top / name for name in manifest.get('recorded', ())}, Path(folder).resolve()
+    files = {image: map_path(inside, image) for image in images}
     found = [i for i, file in files.items() if file.is_file() and (file in listed or not is_mixed)]
     if not found:
         raise FocusError(

@@ -1,105 +1,164 @@
-"""A folder of predicted maps: what it still lacks, without ever mixing two predictors."""
+"""A folder of predicted maps: which maps it lacks, and which belong to a replaced image."""
 
 import filecmp
-import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..errors import FocusError
-from ..files import PathLike, atomic_write
-from ..images import find_images, image_size
-from ..images.finding import is_hidden
-from .manifest import check_apart, read_manifest, recorded_maps, write_manifest
-from .maps import map_paths, same_aspect
+import numpy as np
+
+from ..errors import FocusError, format_list
+from ..files import PathLike
+from ..images import find_images, resize
+from ..images.cache import file_key
+from ..outputs import Output, claim_folder
+from .manifest import (
+    MANIFEST,
+    check_apart,
+    find_manifest,
+    manifest_text,
+    read_manifest,
+    recorded_maps,
+)
+from .maps import map_paths, read_map, write_map
+
+# Another device or precision changes a prediction by less than this fraction of its peak.
+_SAME_PREDICTION = 0.08
 
 
 @dataclass(frozen=True)
-class Plan:
-    """`missing` pairs each image that still needs a prediction with its map's file."""
+class Predicted:
+    """How many maps were predicted now, were there already, are recorded, or were edited."""
 
-    missing: list[tuple[Path, Path]]
+    predicted: int
     earlier: int
     recorded: int
+    edited: int = 0
 
 
-def check_destination(out: PathLike, images: PathLike, checkpoint_sha256: str) -> dict[str, Any]:
-    """Return the manifest of an earlier run that this one may continue, or an empty one."""
-    check_apart(out, images)
-    manifest = read_manifest(out)
-    if manifest is None:
-        if Path(out).exists() and any(not is_hidden(name) for name in os.listdir(out)):
+class PredictedFolder:
+    """Plans the work without changing anything. Maps are named by their relative paths."""
+
+    def __init__(
+        self, output: Output, out: PathLike, images: PathLike, recorded: PathLike | None
+    ) -> None:
+        self._output, self._out, self._root = output, Path(out), Path(images)
+        names = find_images(images)
+        if not names:
+            raise FocusError(f'{images} holds no images. Check --images.')
+        self._maps = dict(zip(names, (p.as_posix() for p in map_paths('', names)), strict=True))
+        self._present = (output.earlier | output.edited) - {MANIFEST}
+        manifest = (read_manifest(out) if self._present else None) or {}
+        self._copies = self._present.intersection(manifest.get('recorded', ()))
+        self._sources = recorded_maps(recorded, names, self._root) if recorded else {}
+        for name, source in self._sources.items():
+            self._check_recorded(name, source)
+
+        stamps = manifest.get('image_stamps', {})
+        current = {name: file_key(self._root / name) for name in names}
+        self._stamps = stamps | current
+        self._stale: set[str] = set()
+        self._doubtful: list[str] = []
+        for name, file in self._maps.items():
+            if file in self._present and file not in self._copies:
+                self._compare(name, stamps.get(name, ''), current[name])
+        self._refuse(
+            self._stale & output.edited,
+            'that were edited, but their image was replaced or now has a recorded map',
+        )
+
+    def _check_recorded(self, name: str, source: Path) -> None:
+        read_map(source, self._root / name)  # Refuses a map of another shape.
+        copy = self._maps[name]
+        is_unedited_copy = copy in self._copies and copy not in self._output.edited
+        if is_unedited_copy and not filecmp.cmp(source, self._out / copy, shallow=False):
             raise FocusError(
-                f'{out} holds files that `focus gaze predict` did not write. Choose another '
-                f'--out; if those are recorded maps, keep them with --recorded {out}.'
+                f'{self._out / copy} is a recorded map that differs from {source}. Choose another '
+                '--out, or add --overwrite to replace it.'
             )
-        return {}
-    if manifest['source'] != 'predicted':
-        raise FocusError(
-            f'{out} holds {manifest["source"]} maps, which are never overwritten. Choose another '
-            f'--out, and keep them with --recorded {out}.'
+
+    def _compare(self, name: str, before: str, now: str) -> None:
+        # Format 1 knew an image by its size and its time, which a copy of the data set changes.
+        size, _, time = before.partition(' ')
+        status = (self._root / name).stat()
+        if name in self._sources or (size != str(status.st_size) if time else before != now):
+            self._stale.add(self._maps[name])
+        elif time and time != str(status.st_mtime_ns):
+            self._doubtful.append(name)
+
+    def settle_doubts(self, predict: Callable[[Sequence[Path]], Iterable[np.ndarray]]) -> None:
+        """Predict again where format 1 cannot say whether the image is still the same."""
+        changed = set()
+        maps = predict([self._root / name for name in self._doubtful])
+        for name, heat in zip(self._doubtful, maps, strict=True):
+            stored = resize(read_map(self._out / self._maps[name]), *heat.shape)
+            if np.abs(stored - heat / heat.max()).max() > _SAME_PREDICTION:
+                changed.add(self._maps[name])
+        self._refuse(changed, 'that were edited, or whose image was replaced')
+
+    def _refuse(self, maps: set[str], which: str) -> None:
+        if maps:
+            raise FocusError(
+                f'{self._out} has maps {which}: {format_list(sorted(maps), 3)}. Move them out of '
+                'the folder and run again, or add --overwrite to replace them.'
+            )
+
+    def begin(self, **details: Any) -> list[str]:
+        """Write the manifest and copy the recorded maps. Returns the images that lack a map."""
+        # Stale maps go before the manifest vouches for their replacements.
+        for file in self._stale:
+            self._output.remove(file)
+        self._present -= self._stale
+        self._copies |= {self._maps[name] for name in self._sources}
+        text = manifest_text(
+            'predicted', sorted(self._copies), **details, image_stamps=self._stamps
         )
-    if manifest.get('checkpoint_sha256') != checkpoint_sha256:
-        raise FocusError(
-            f'{out} holds maps from another checkpoint. Choose another --out, or remove it.'
+        with self._output.write(MANIFEST) as temporary:
+            temporary.write_text(text, encoding='utf-8')
+        for name, source in self._sources.items():
+            if self._maps[name] not in self._present:
+                with self._output.write(self._maps[name]) as temporary:
+                    shutil.copyfile(source, temporary)
+        done = self._present | self._copies
+        return [name for name, file in self._maps.items() if file not in done]
+
+    def write(self, image: str, heat: np.ndarray) -> None:
+        with self._output.write(self._maps[image]) as temporary:
+            write_map(temporary, heat)
+
+    def counts(self, predicted: int) -> Predicted:
+        maps = set(self._maps.values())
+        edited = maps & self._output.edited
+        recorded = len(maps & self._copies - edited)
+        return Predicted(
+            predicted, len(maps - edited) - predicted - recorded, recorded, len(edited)
         )
-    return manifest
 
 
-def prepare(
+@contextmanager
+def claim_predicted_folder(
     out: PathLike,
     images: PathLike,
     recorded: PathLike | None,
-    checkpoint_sha256: str,
-    training_images: Mapping[str, str] | None,
-) -> Plan:
-    """Start or continue the folder. From then on, any map in it is whole and current."""
-    earlier = check_destination(out, images, checkpoint_sha256)
-    root, names = Path(images), find_images(images)
-    if not names:
-        raise FocusError(f'{images} holds no images. Check --images.')
-    files = dict(zip(names, map_paths(out, names), strict=True))
-    kept = {Path(out, name) for name in earlier.get('recorded', ()) if Path(out, name).is_file()}
-    sources = recorded_maps(recorded, names, root) if recorded else {}
-    for name, source in sources.items():
-        _check_recorded(source, root / name, files[name] if files[name] in kept else None)
-
-    # Stale maps go before the manifest vouches for their replacements.
-    stamps = dict(earlier.get('image_stamps', {}))
-    for name, file in files.items():
-        status = (root / name).stat()
-        stamp = f'{status.st_size} {status.st_mtime_ns}'
-        if file not in kept and (name in sources or stamps.get(name) != stamp):
-            file.unlink(missing_ok=True)
-        stamps[name] = stamp
-    kept |= {files[name] for name in sources}
-    write_manifest(
-        out,
-        'predicted',
-        sorted(file.relative_to(out).as_posix() for file in kept),
-        checkpoint_sha256=checkpoint_sha256,
-        training_images=training_images,
-        image_stamps=stamps,
-    )
-    for name, source in sources.items():
-        if not files[name].exists():
-            with atomic_write(files[name]) as temporary:
-                shutil.copyfile(source, temporary)
-
-    missing = [(root / name, file) for name, file in files.items() if not file.exists()]
-    copies = len(kept.intersection(files.values()))
-    return Plan(missing, len(files) - len(missing) - copies, copies)
-
-
-def _check_recorded(source: Path, image: Path, earlier_copy: Path | None) -> None:
-    if not same_aspect(image_size(source), image_size(image)):
+    checkpoint: PathLike,
+    overwrite: bool,
+) -> Iterator[PredictedFolder]:
+    """Lock `out`, which only ever holds the maps of one predictor."""
+    check_apart(out, images)
+    _, manifest = find_manifest(out)
+    is_source = recorded and Path(out).resolve().is_relative_to(Path(recorded).resolve())
+    if is_source or manifest.get('source') == 'recorded':
         raise FocusError(
-            f'{source} does not have the aspect ratio of {image}. Check --recorded and --images.'
+            f'{out} holds recorded maps, which predictions never replace. Choose another --out, '
+            f'and keep them with --recorded {out}.'
         )
-    if earlier_copy and not filecmp.cmp(source, earlier_copy, shallow=False):
-        raise FocusError(
-            f'{earlier_copy} is a recorded map that differs from {source}, and is never '
-            'overwritten. Choose another --out.'
-        )
+    source = dict(model=checkpoint)
+    with claim_folder(
+        out, 'gaze predict', source=source, overwrite=overwrite, keep_edited=True
+    ) as output:
+        if overwrite:  # Start anew.
+            output.earlier.clear()
+        yield PredictedFolder(output, out, images, recorded)

@@ -1,4 +1,4 @@
-"""A U-Net that predicts where readers look."""
+"""Networks that predict where readers look: a head on a frozen backbone, and a U-Net."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..errors import FocusError
+from .gaze_head import GazeHead, kl_cc_losses
 
 STAGES = 4
 LOSSES = ('mse', 'kl_cc')
-# One grey level, so that a stored prediction never calls a pixel impossible.
+# The lowest intensity above black, so that a stored prediction never calls a pixel impossible.
 FLOOR = 1 / 255
 # Most of a gaze map is dark. Starting there spares the first epochs.
 INITIAL_LOGIT = -3.0
@@ -51,13 +52,13 @@ class _PlainEncoder(nn.Module):
 
 
 class _UpStage(nn.Module):
-    def __init__(self, deep: int, skipped: int, outputs: int) -> None:
+    def __init__(self, coarse: int, skipped: int, outputs: int) -> None:
         super().__init__()
-        self.narrow = nn.Conv2d(deep, outputs, 1)
+        self.narrow = nn.Conv2d(coarse, outputs, 1)
         self.merge = _two_convolutions(outputs + skipped, outputs)
 
-    def forward(self, deep: Tensor, skipped: Tensor) -> Tensor:
-        return self.merge(torch.cat([_resized(self.narrow(deep), skipped), skipped], dim=1))
+    def forward(self, coarse: Tensor, skipped: Tensor) -> Tensor:
+        return self.merge(torch.cat([_resized(self.narrow(coarse), skipped), skipped], dim=1))
 
 
 def _output_channels(backbone: nn.Module) -> list[int]:
@@ -73,26 +74,20 @@ def _output_channels(backbone: nn.Module) -> list[int]:
     return [feature.shape[1] for feature in features]
 
 
-def kl_cc_losses(logits: Tensor, gaze: Tensor) -> dict[str, Tensor]:
-    """KL(gaze || softmax of the logits), and 1 - their correlation. An empty map adds nothing."""
-    log_density, gaze = logits.flatten(1).log_softmax(dim=1), gaze.flatten(1)
-    total = gaze.sum(dim=1, keepdim=True)
-    target = gaze / total.clamp(min=1e-12)
-    divergence = (torch.xlogy(target, target) - target * log_density).sum(dim=1)
-    # Scaled to a mean of 1, well clear of the similarity's epsilon.
-    ours, theirs = (density * gaze.shape[1] - 1 for density in (log_density.exp(), target))
-    correlation = functional.cosine_similarity(ours, theirs)
-    return dict(loss_kl=divergence.mean(), loss_cc=((1 - correlation) * (total[:, 0] > 0)).mean())
-
-
 @MODELS.register_module()
 class GazePredictor(BaseModel):
     """The FocusContrast U-Net: four stages down, four up, and a map of the input's size.
 
     Args:
         width: The channels at the finest scale. They double at each coarser one.
-        backbone: An MMPretrain backbone that returns several scales, as the way down.
+        backbone: An MMPretrain backbone that returns several scales, as the encoder.
         loss: 'mse' on the map's pixels, or 'kl_cc' on the map as a distribution.
+        data_preprocessor: By default, ImageNet's normalisation of BGR images.
+        init_cfg: How MMEngine initialises the weights.
+
+    Example:
+        >>> GazePredictor(width=8).eval()(torch.rand(1, 3, 96, 128)).shape
+        torch.Size([1, 96, 128])
     """
 
     def __init__(
@@ -130,7 +125,7 @@ class GazePredictor(BaseModel):
         *skipped, features = self.backbone(inputs)
         for stage, finer in zip(self.decoder, reversed(skipped), strict=True):
             features = stage(features, finer)
-        # In half precision the map would show steps.
+        # In half precision the map would show bands.
         with torch.autocast(inputs.device.type, enabled=False):
             return _resized(self.head(features.float()), inputs)[:, 0]
 
@@ -156,3 +151,42 @@ class GazePredictor(BaseModel):
         if self.loss == 'mse':
             return dict(loss_mse=functional.mse_loss(self.logits(inputs).sigmoid(), data_samples))
         return kl_cc_losses(self.logits(inputs), data_samples)
+
+
+@MODELS.register_module()
+class GazeHeadPredictor(BaseModel):
+    """A small head on a frozen backbone. `focus gaze fit` trains it on cached features.
+
+    It takes normalised images, and gives B x H x W maps that are positive and peak at 1.
+
+    Args:
+        backbone: An MMPretrain backbone that returns B x C x H x W feature maps.
+        in_channels: The channels of each of those feature maps.
+        data_preprocessor: The normalisation that the backbone was trained with.
+
+    Example:
+        >>> backbone = dict(type='ResNet', depth=18, out_indices=(2, 3))
+        >>> GazeHeadPredictor(backbone, [256, 512]).eval()(torch.rand(1, 3, 96, 128)).shape
+        torch.Size([1, 96, 128])
+    """
+
+    def __init__(
+        self,
+        backbone: dict | nn.Module,
+        in_channels: Sequence[int],
+        data_preprocessor: dict | None = None,
+    ) -> None:
+        settings = {'type': 'mmpretrain.ClsDataPreprocessor', **(data_preprocessor or {})}
+        super().__init__(settings)
+        self.backbone = backbone if isinstance(backbone, nn.Module) else MODELS.build(backbone)
+        self.head = GazeHead(in_channels)
+
+    def maps_of_features(self, features: Sequence[Tensor], size: Sequence[int]) -> Tensor:
+        density = self.head.density(features)[:, None]
+        heat = functional.interpolate(density, tuple(size), mode='bilinear')[:, 0]
+        return (heat / heat.amax(dim=(1, 2), keepdim=True)).clamp(min=FLOOR)
+
+    def forward(self, inputs: Tensor, data_samples: None = None, mode: str = 'tensor') -> Tensor:
+        if mode == 'loss':
+            raise FocusError('GazeHeadPredictor is trained by `focus gaze fit`, not by a Runner.')
+        return self.maps_of_features(self.backbone(inputs), inputs.shape[2:])

@@ -1,6 +1,8 @@
-"""Saliency scores as a table, a JSON file and the side-by-side picture."""
+"""Saliency scores as a table, a JSON file and a side-by-side image."""
 
 import json
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from ..evaluation.saliency_scoring import Scores
 from ..files import PathLike, write_text
 from ..images import write_png
+from ..outputs import Output, claim_folder
 from .pictures import contact_sheet, overlay
 
 
@@ -23,8 +26,8 @@ def format_scores(scores: Scores) -> str:
             'recorded map.'
         )
     if 'NSS' not in scores.table:
-        lines.append('NSS and the AUCs need fixations, which only `focus gaze import` stores.')
-    return '\n'.join(lines)
+        lines.append('NSS and the AUCs need fixations, which `focus gaze import` stores for gaze.')
+    return '\n'.join([*lines, *scores.check.notes()])
 
 
 def comparison_sheet(scores: Scores) -> np.ndarray:
@@ -37,6 +40,14 @@ def comparison_sheet(scores: Scores) -> np.ndarray:
     return contact_sheet(rows)
 
 
+def claim_scores(
+    folder: PathLike, maps: Sequence[PathLike], overwrite: bool
+) -> AbstractContextManager[Output]:
+    source = dict(maps=sorted(str(Path(scored).resolve()) for scored in maps))
+    writes = ('scores.json', 'comparison.png')
+    return claim_folder(folder, 'gaze score', writes=writes, source=source, overwrite=overwrite)
+
+
 def write_scores(scores: Scores, folder: PathLike) -> None:
     tables = dict(
         means=scores.means().to_json(orient='index'),
@@ -45,5 +56,6 @@ def write_scores(scores: Scores, folder: PathLike) -> None:
     )
     content = {name: json.loads(table) for name, table in tables.items()}
     write_png(Path(folder, 'comparison.png'), comparison_sheet(scores))
-    text = json.dumps({'format': 1, **content, 'left_out': scores.left_out}, indent=1)
+    content |= dict(left_out=scores.left_out, **scores.check.to_dict())
+    text = json.dumps({'format': 1, **content}, indent=1)
     write_text(Path(folder, 'scores.json'), text)

@@ -1,29 +1,32 @@
 """Training a predictor through the Runner, and `focus gaze predict`."""
 
+import itertools
 import json
 import os
 import shutil
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
 import torch
 from scipy.stats import entropy, pearsonr
 
-from focus_plugin.apis import gaze_predict as gaze_prediction
 from focus_plugin.apis.gaze_predict import Predicted, Predictor, predict_maps
 from focus_plugin.apis.train import load_config, train
 from focus_plugin.datasets.gaze_maps import GazeMapDataset
 from focus_plugin.datasets.phantoms import write_phantoms
 from focus_plugin.errors import FocusError
 from focus_plugin.evaluation.saliency_scoring import score_folders
-from focus_plugin.gaze.manifest import read_manifest
-from focus_plugin.gaze.maps import read_map
+from focus_plugin.gaze import predicted_folder
+from focus_plugin.gaze.maps import read_map, write_map
 from focus_plugin.gaze.trackers.importing import import_gaze
 from focus_plugin.gaze.trackers.options import ImportOptions
 from focus_plugin.images import content_digest, find_images, read_image, resize, write_png
-from focus_plugin.models.gaze_predictor import GazePredictor, kl_cc_losses
+from focus_plugin.lineage import Lineage
+from focus_plugin.models.gaze_head import kl_cc_losses
+from focus_plugin.models.gaze_predictor import GazePredictor
 
 TINY = {
     'model.width': 4,
@@ -138,8 +141,18 @@ def test_the_predictor_learns_more_than_the_baselines_know(root, checkpoint, tmp
     assert len(scores.left_out) == 36
     means = scores.means()
     assert means['CC'].idxmax() == means['NSS'].idxmax() == means['KL'].idxmin() == str(tmp_path)
-    trained_on = read_manifest(tmp_path)['training_images']
-    assert trained_on == {name: content_digest(root / 'images' / name) for name in scores.left_out}
+    learnt = {content_digest(root / 'images' / name) for name in scores.left_out}
+    assert Lineage.of_maps(tmp_path / 'train').digests == learnt
+    score = Predictor(checkpoint).score
+    held_out = scores.table.loc[str(tmp_path), 'CC'].filter(like='train/')
+    assert (score.images, score.cc) == (4, pytest.approx(held_out.mean(), abs=0.03))
+
+
+def test_a_u_net_that_has_learnt_nothing_is_refused(root, tmp_path):
+    options = {'train_cfg.max_epochs': 1, 'optim_wrapper.optimizer.lr': 1e-9}
+    untrained = trained(root, tmp_path / 'run', options)
+    with pytest.raises(FocusError, match='no better than one fixed map'):
+        predict_maps(untrained, root / 'images', tmp_path / 'maps')
 
 
 def test_the_papers_loss_improves_the_validation_score(root, tmp_path):
@@ -187,37 +200,64 @@ def test_a_map_has_its_images_shape_and_place(root, checkpoint, tmp_path):
     )
 
 
-@pytest.mark.filterwarnings('ignore:This DataLoader will create')
-def test_helper_processes_write_the_same_maps(root, checkpoint, tmp_path):
-    predictor = Predictor(checkpoint)
-    for helpers in (0, 3):
-        names = find_images(root / 'images')
-        jobs = [(root / 'images' / name, tmp_path / str(helpers) / name) for name in names]
-        predictor.write_maps(jobs, 4, helpers)
-    assert len(maps_in(tmp_path / '3')) == 54
-    assert maps_in(tmp_path / '0') == maps_in(tmp_path / '3')
-
-
 def test_an_interrupted_run_continues(root, checkpoint, tmp_path, monkeypatch):
     images = shutil.copytree(root / 'images/test', tmp_path / 'images')
     predict_maps(checkpoint, images, tmp_path / 'whole', batch_size=1)
-    write_map = gaze_prediction.write_map
+    calls = itertools.count()
 
     def interrupted(file, heat):
-        if len(list((tmp_path / 'maps').rglob('*.png'))) == 3:
+        if next(calls) >= 3:
             raise KeyboardInterrupt
         write_map(file, heat)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(gaze_prediction, 'write_map', interrupted)
+        patch.setattr(predicted_folder, 'write_map', interrupted)
         predict_maps(checkpoint, images, tmp_path / 'maps', batch_size=1)
     assert predict_maps(checkpoint, images, tmp_path / 'maps', batch_size=1) == Predicted(7, 3, 0)
     assert maps_in(tmp_path / 'maps') == maps_in(tmp_path / 'whole')
 
     first, second = find_images(images)[:2]
-    shutil.copyfile(images / second, images / first)
+    shutil.copy2(images / second, images / first)
     assert predict_maps(checkpoint, images, tmp_path / 'maps', batch_size=1) == Predicted(1, 9, 0)
     assert maps_in(tmp_path / 'maps')[first] == maps_in(tmp_path / 'whole')[second]
+
+
+def test_a_corrected_map_is_kept_and_a_replaced_image_is_noticed(root, checkpoint, tmp_path):
+    images, out = tmp_path / 'images', tmp_path / 'maps'
+    images.mkdir()
+    for index, name in enumerate(find_images(root / 'images')[:3]):
+        cv2.imwrite(str(images / f'{index}.bmp'), read_image(root / 'images' / name))
+        os.utime(images / f'{index}.bmp', (1, 1))
+    predict_maps(checkpoint, images, out, batch_size=1)
+    write_map(out / '1.png', np.eye(32))
+    shutil.copy2(images / '2.bmp', images / '0.bmp')  # the same size and time
+    assert predict_maps(checkpoint, images, out, batch_size=1) == Predicted(1, 1, 0, edited=1)
+    assert maps_in(out)['0.png'] == maps_in(out)['2.png']
+
+    shutil.copy2(images / '2.bmp', images / '1.bmp')
+    with pytest.raises(FocusError, match=r'edited.*1\.png'):
+        predict_maps(checkpoint, images, out)
+    np.testing.assert_array_equal(read_map(out / '1.png'), np.eye(32))
+    assert predict_maps(checkpoint, images, out, overwrite=True) == Predicted(3, 0, 0)
+
+    (out / 'notes.txt').write_text('mine')
+    with pytest.raises(FocusError, match=r'notes\.txt'):
+        predict_maps(checkpoint, images, out)
+
+
+def test_a_folder_and_a_predictor_of_format_1_are_continued(format1):
+    predictor = next((format1 / 'predictor').glob('epoch_*.pth'))
+    before, learnt = maps_in(format1 / 'predicted'), Lineage.of_maps('predicted').digests
+    copies = json.loads((format1 / 'predicted/maps.json').read_text())['recorded']
+    name = next(name for name in before if name not in copies)
+    os.utime(format1 / 'images' / name)
+    write_map(format1 / 'predicted' / name, np.eye(32))
+    with pytest.raises(FocusError, match='were edited, or whose image was replaced'):
+        predict_maps(predictor, 'images', 'predicted')
+    (format1 / 'predicted' / name).write_bytes(before[name])
+    assert predict_maps(predictor, 'images', 'predicted').predicted == 0
+    assert maps_in(format1 / 'predicted') == before
+    assert Lineage.of_maps('predicted').digests == learnt != set()
 
 
 def test_recorded_maps_are_kept_and_never_overwritten(root, checkpoint, tmp_path):
@@ -231,7 +271,7 @@ def test_recorded_maps_are_kept_and_never_overwritten(root, checkpoint, tmp_path
     assert len(paths_of(root, tmp_path, 'train')) == 36
     for out in (root / 'recorded', root / 'recorded/train'):
         with pytest.raises(FocusError, match='--recorded'):
-            predict_maps(checkpoint, images, out)
+            predict_maps(checkpoint, images, out, overwrite=True)
     assert maps_in(root / 'recorded') == recorded
 
 
@@ -241,7 +281,7 @@ def test_other_and_broken_checkpoints_change_nothing(root, checkpoint, tmp_path)
     images, out = root / 'images/test', tmp_path / 'maps'
     predict_maps(checkpoint, images, out)
     before = maps_in(out)
-    with pytest.raises(FocusError, match='another checkpoint'):
+    with pytest.raises(FocusError, match='another model'):
         predict_maps(checkpoint.with_name('epoch_5.pth'), images, out)
     assert maps_in(out) == before
 

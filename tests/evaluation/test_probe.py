@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -8,11 +9,16 @@ import torch
 from safetensors.torch import save_file
 from sklearn.linear_model import LogisticRegression
 
+from focus_plugin.apis import probe as probe_module
+from focus_plugin.apis.predict import class_probabilities
 from focus_plugin.cli import main
 from focus_plugin.datasets.phantoms import write_phantoms
+from focus_plugin.evaluation import inference
+from focus_plugin.evaluation.linear_probe import ProbeFitter
 from focus_plugin.evaluation.results import Results
 from focus_plugin.gaze.manifest import write_manifest
 from focus_plugin.images import content_digest, find_images, read_image
+from focus_plugin.models.backbones import load_backbone
 from tests.study_support import PRETRAIN, save_untrained
 
 
@@ -39,7 +45,9 @@ def image(here, split, index=0):
     return here / 'data' / split / find_images(here / 'data' / split)[index]
 
 
-def test_probe_equals_scikit_learn_on_the_backbones_features(here, original, capsys):
+def test_probe_equals_scikit_learn_on_the_backbones_features(here, original, capsys, monkeypatch):
+    monkeypatch.setattr(inference, 'fastest_dtype', lambda: 'float32')
+    monkeypatch.setenv('FOCUS_CACHE_DIR', str(here / 'cache'))
     assert probe() == 0
     features, labels = {}, {}
     for split in ('train', 'val', 'test'):
@@ -76,6 +84,8 @@ def test_probe_equals_scikit_learn_on_the_backbones_features(here, original, cap
             other = 100 * reference(decay).score(val / deviation, labels['val'])
             assert record['val']['accuracy'] >= other
     assert (here / 'out/table.md').read_text() in capsys.readouterr().out
+    saved = class_probabilities('out/classifier.pth', [f'data/{name}' for name in features['test']])
+    np.testing.assert_allclose(saved[1], fit.probabilities['test'], atol=1e-3)
 
 
 def test_val_only_never_reads_the_test_split_and_chooses_the_same(here):
@@ -120,7 +130,9 @@ def test_pretraining_images_are_checked(here, capsys):
     seen = dict(images={'pool/a.png': content_digest(image(here, 'val'))})
     save_untrained('leaky.pth', 'simclr_searched_knee', PRETRAIN, focus=seen)
     assert probe(checkpoint='leaky.pth') == 1
-    assert 'pool/a.png (pre-training)' in capsys.readouterr().err
+    assert 'pool/a.png (training of leaky.pth)' in capsys.readouterr().err
+    assert probe('--allow-overlap', checkpoint='leaky.pth') == 0
+    assert 'shares 1 images with training of leaky.pth' in (here / 'out/table.md').read_text()
 
 
 def test_the_gaze_predictors_images_are_checked(here, capsys):
@@ -145,20 +157,66 @@ def test_activation_maps_may_use_only_the_labels_of_the_subset(here, capsys):
 def test_baselines_take_plain_weights_of_the_named_network_only(here, capsys):
     import timm
 
-    small = ['--size', '32', '--fractions', '1', '--seeds', '3']
+    small = ['--size', '32', '--fractions', '1', '--seeds', '3', '--overwrite']
     torch.manual_seed(3)
     save_file(timm.create_model('resnet10t').state_dict(), 'plain.safetensors')
     assert probe('--backbone', 'resnet10t', *small, checkpoint='plain.safetensors') == 0
     save_file(timm.create_model('resnet34').state_dict(), 'deeper.safetensors')
     assert probe('--backbone', 'resnet18', *small, checkpoint='deeper.safetensors') == 1
     assert 'is not a resnet18' in capsys.readouterr().err
-    assert probe('--backbone', 'vit_tiny_patch16_224', *small, checkpoint='random') == 1
-    assert 'only 224 px' in capsys.readouterr().err
     outputs = []
     for seed in '334':
         assert probe('--backbone', 'resnet10t', *small, '--seeds', seed, checkpoint='random') == 0
         outputs.append(Results.load('out').fits[0].probabilities['test'].tolist())
     assert outputs[0] == outputs[1] != outputs[2]
+
+
+def test_validation_chooses_among_the_layers_of_a_hub_network(here, monkeypatch):
+    network = replace(load_backbone('random', 'vit_tiny_patch16_224', (32, 48)), is_hub=True)
+    monkeypatch.setattr(probe_module, 'load_backbone', lambda *args: network)
+    fits = {}
+    for layers in ([], ['--layers', '6', 'middle'], ['--layers', 'last']):
+        assert probe('--fractions', '1', '--seeds', '0', '--overwrite', *layers) == 0
+        results = Results.load('out')
+        fits[len(layers)] = fit = results.fits[0]
+        files = [f'data/{path}' for path in results.splits['test'].paths]
+        saved = class_probabilities('out/classifier.pth', files)[1]
+        np.testing.assert_allclose(saved, fit.probabilities['test'], atol=0.1)
+    chosen = fits.pop(0)
+    assert [fit.details['layers'] for fit in fits.values()] == [[6, 8], [12]]
+    (same,) = (fit for fit in fits.values() if fit.details['layers'] == chosen.details['layers'])
+    np.testing.assert_allclose(chosen.probabilities['test'], same.probabilities['test'], atol=1e-3)
+
+
+def test_imbalance_does_not_choose_a_probe_that_always_gives_the_commonest_class():
+    rng = np.random.default_rng(0)
+    labels = np.repeat([0, 1, 2], [270, 15, 15])
+    parts = {name: rng.normal(size=(300, 40)) + np.eye(40)[labels] for name in ('train', 'val')}
+    parts = {name: torch.tensor(part).float() for name, part in parts.items()}
+    fitter = ProbeFitter(parts, dict(train=labels, val=labels), 3, {'all': torch.arange(40)})
+    predicted = fitter.fit(np.arange(300)).probabilities['val'].argmax(axis=1)
+    assert (predicted == labels).mean() < 0.9  # which the commonest class alone would reach
+    assert (predicted == labels)[270:].any()
+
+
+def test_a_users_file_and_another_models_results_are_kept(here, capsys):
+    (here / 'out').mkdir()
+    (here / 'out/table.md').write_text('mine')
+    assert probe() == 1
+    assert (here / 'out/table.md').read_text() == 'mine'
+    (here / 'out/table.md').rename('out/notes.md')
+    assert probe() == probe() == 0
+    before = (here / 'out/predictions.npz').read_bytes()
+    assert probe('--backbone', 'resnet10t', checkpoint='random') == 1
+    assert 'another model' in capsys.readouterr().err
+    assert (here / 'out/predictions.npz').read_bytes() == before
+    assert (here / 'out/notes.md').read_text() == 'mine'
+
+
+def test_a_probe_of_format_1_is_updated_and_its_lineage_is_partial(format1):
+    checkpoint = json.loads((format1 / 'probe/results.json').read_text())['checkpoint']
+    assert main(['probe', checkpoint, '--data-root', 'images', '--out', 'probe']) == 0
+    assert 'is partial' in (format1 / 'probe/table.md').read_text()
 
 
 @pytest.mark.parametrize(
