@@ -1,4 +1,5 @@
 import json
+import math
 import shutil
 
 import cv2
@@ -8,8 +9,9 @@ import torch
 from scipy.stats import entropy
 from sklearn.neighbors import KNeighborsClassifier
 
-from focus_plugin.apis.train import load_config, train
+from focus_plugin.apis.train import build_runner, load_config, train
 from focus_plugin.datasets.phantoms import write_phantoms
+from focus_plugin.engine.hooks import knn
 from focus_plugin.engine.hooks.knn import effective_rank, knn_accuracy, spread
 from tests import tiny
 from tests.study_support import PRETRAIN
@@ -91,3 +93,21 @@ def test_collapse_is_warned_of_also_without_labels(tmp_path):
     _, records, log = run(tmp_path, 'blind', True, **frozen)
     assert 'knn/accuracy' not in records[0]
     assert 'The embeddings have collapsed' in log
+
+
+def test_ranks_each_read_a_part_and_together_score_the_whole(knees, tmp_path, monkeypatch):
+    config = load_config('simclr_searched_knee', knees / 'images', None, tmp_path, PRETRAIN)
+    runner = build_runner(config)
+    sent = []
+
+    def features(rank, ranks):
+        monkeypatch.setattr(knn, 'get_dist_info', lambda: (rank, ranks))
+        monkeypatch.setattr(knn, 'all_gather_object', lambda own: sent.append(own) or sent[-ranks:])
+        hook = knn.KnnHook(max_images=11)
+        hook.before_train(runner)
+        assert sum(len(batch.images) for batch in hook.batches[0]) <= math.ceil(11 / ranks)
+        return hook._features()
+
+    alone = features(0, 1)
+    *_, together = [features(rank, 12) for rank in range(12)]  # The last rank has no image.
+    torch.testing.assert_close(together, alone, atol=0.02, rtol=0.02)
