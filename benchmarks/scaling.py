@@ -17,7 +17,7 @@ import pydicom
 
 TINY = 'ResNet.depth=18 ResNet.base_channels=8 ResNet.stem_channels=8 train_cfg.max_epochs=1'
 PRETRAIN = f'{TINY} model.neck.in_channels=64 model.neck.hid_channels=16 FocusViews.scale=32'
-PRETRAIN += ' FocusViews.cutout.size=4,16 train_dataloader.batch_size={batch}'
+PRETRAIN += ' train_dataloader.batch_size={batch}'
 CLASSIFY = f'{TINY} model.head.in_channels=64 RandomResizedCrop.scale=32 Resize.scale=32'
 CLASSIFY += ' model.backbone.init_cfg=None model.head.num_classes=2'
 UNET = 'model.width=2 PackGazeInputs.size=32 train_cfg.max_epochs=1'

@@ -15,16 +15,16 @@ import tempfile
 from pathlib import Path
 
 from focus_plugin.gaze.maps import write_map
-from focus_plugin.gaze.template import draw_template
+from focus_plugin.gaze.template import render_template
 from focus_plugin.parallel import usable_cores
 
 HERE = Path(__file__).parent
-STOCK = {
+UPSTREAM = {
     'byol': 'byol/byol_resnet50_16xb256-coslr-200e_in1k.py',
     'mocov2': 'mocov2/mocov2_resnet50_8xb32-coslr-200e_in1k.py',
     'simclr': 'simclr/simclr_resnet50_16xb256-coslr-200e_in1k.py',
 }
-STOCK_CONFIG = """
+UPSTREAM_CONFIG = """
 _base_ = ['mmpretrain::{base}']
 train_dataloader = dict(
     drop_last=True,
@@ -63,17 +63,17 @@ def arms(args: argparse.Namespace, scratch: Path) -> dict[str, list[str]]:
         if args.cpu
         else ['default_hooks.clock.four_workers_from=4', 'FastTrainingHook.device_views=True']
     )
-    for method, base in STOCK.items():
+    for method, base in UPSTREAM.items():
         config = f'{method}_focus_knee'
         ours[f'{method} ours'] = train(
             config, args.batch, 3 if args.cpu else 7, *compiled, *loader_rows
         )
-        stock = scratch / f'{method}.py'
-        stock.write_text(STOCK_CONFIG.format(base=base))
-        peers[f'{method} stock'] = train(stock, args.batch, 2)
+        upstream = scratch / f'{method}.py'
+        upstream.write_text(UPSTREAM_CONFIG.format(base=base))
+        peers[f'{method} upstream'] = train(upstream, args.batch, 2)
         tuned = f'train_dataloader.num_workers={workers}', 'env_cfg.cudnn_benchmark=True'
-        peers[f'{method} stock amp'] = [
-            *train(stock, args.batch, 4, *tuned, 'default_hooks.clock.skip=2'),
+        peers[f'{method} upstream amp'] = [
+            *train(upstream, args.batch, 4, *tuned, 'default_hooks.clock.skip=2'),
             '--amp',
         ]
         lightly = str(HERE / 'training_lightly.py'), method, args.data_root, args.batch, workers
@@ -109,7 +109,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         scratch, running, results = Path(folder), {}, {}
-        write_map(scratch / 'knee.png', draw_template('knee'))
+        write_map(scratch / 'knee.png', render_template('knee'))
         try:
             for name, command in arms(args, scratch).items():
                 with (log := scratch / f'{name}.log').open('w') as errors:

@@ -20,7 +20,7 @@ def knees(tmp_path_factory):
 
     from focus_plugin.datasets.phantoms import write_phantoms
     from focus_plugin.gaze.maps import map_path, write_map
-    from focus_plugin.gaze.template import draw_template
+    from focus_plugin.gaze.template import render_template
 
     root = tmp_path_factory.mktemp('knees')
     fixations = write_phantoms(root / 'images', {'train': 20, 'val': 11, 'test': 10}, size=48)
@@ -28,7 +28,7 @@ def knees(tmp_path_factory):
     for name, points in fixations.items():
         heat = sum(np.exp(-((x - px) ** 2 + (y - py) ** 2) / 8) for px, py, _ in points)
         write_map(map_path(root / 'maps', name), heat)
-    write_map(root / 'template.png', draw_template('knee'))
+    write_map(root / 'template.png', render_template('knee'))
     return root
 
 
