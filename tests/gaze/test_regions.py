@@ -94,6 +94,7 @@ def test_a_box_smaller_than_a_pixel_of_the_map_still_shows():
         ('image,x,y,w,h\na,40,20,80,\n', 'line 2: the region lacks a number'),
         ('image,x,y,w,h\na,40,20,-8,5\n', 'line 2: the region lacks a number, or has no area'),
         ('image,x,y,w,h,duration_ms\na,40,20,80,30,200\n', '--format boxes or --format plain'),
+        ('image,x,y,w\na,40,20,80\n', 'lack a width or a height'),
         ('image,x,y,w,h\na,,,,\n', '1 without a box'),
         (coco(dict(bbox=[1, 2, 3])), 'annotation 1: it has no image, or no valid bbox'),
         (coco(dict(bbox=[1, 2, 3, 4], image_id=8)), "annotation 1: no image is named 'c'"),

@@ -84,4 +84,11 @@ BOX_FORMATS = (
         optional=_OPTIONAL,
         tidy=_from_centre,
     ),
+    Format(
+        'boxes',
+        'image-pixels',
+        required=dict(x='x', y='y', marker='w h b?box_(w|h|width|height)'),
+        refusal='its boxes lack a width or a height. Add that column, or give --format plain if '
+        'the rows are gaze',
+    ),
 )

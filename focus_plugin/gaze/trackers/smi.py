@@ -23,7 +23,7 @@ _STIMULUS = r'Stimulus:[,;\t" ]+([^,;\t\n"]+)'
 
 def _image_in(message: str) -> str | None:
     """A stimulus is announced by the name of its file. A video or a text gives '', for no image."""
-    name = message.removeprefix('# Message:').strip()
+    name = message.rpartition('Message:')[2].strip()
     if strip_image_suffix(name) != name:
         return name
     return '' if re.search(r'\.[a-z]\w{2,3}$', name.lower()) else None

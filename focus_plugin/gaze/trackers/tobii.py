@@ -37,14 +37,15 @@ def _stack_snapshots(table: pd.DataFrame, columns: dict[str, str]) -> pd.DataFra
 def _tidy_glasses(rows: pd.DataFrame) -> None:
     """The durations are those of the scene camera's events, so each row brings its part of one."""
     recording = list(rows.columns.intersection(['reader', 'trial']))
-    events = [rows[key].to_numpy() for key in (*recording, 'event', 'fixation', 'duration_ms')]
+    kind = rows['event'].str.lower().to_numpy()
+    events = [kind, *(rows[key].to_numpy() for key in (*recording, 'fixation', 'duration_ms'))]
     lines = pd.Series(~rows.index.duplicated()).groupby(events, dropna=False).transform('sum')
     place = rows[[*recording, 'snapshot', 'x', 'y']]
     fixations = (place != place.shift()).any(axis=1).cumsum().to_numpy()
     parts = rows['duration_ms'] / lines.to_numpy()
     rows['duration_ms'] = parts.groupby(fixations).transform('sum')
     rows['fixation'] = pd.Categorical(fixations)
-    drop(rows, rows['x'].isna() & (rows['event'].str.lower() == 'fixation'), RowStatus.OFF_IMAGE)
+    drop(rows, rows['x'].isna() & (kind == 'fixation'), RowStatus.OFF_IMAGE)
     drop(rows, rows['x'].isna(), RowStatus.MOVING)
 
 
