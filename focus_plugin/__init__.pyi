@@ -1,6 +1,7 @@
 # Everything that is public. Type checkers read this file, and so does `__init__.py`.
 from .apis.cam import write_cams
 from .apis.export import export_backbone
+from .apis.gaze_fit import fit_predictor
 from .apis.predict import predict_folder
 from .apis.probe import probe
 from .apis.train import load_config, train
@@ -12,6 +13,8 @@ from .datasets.patient_split import PatientSplitDataset
 from .engine.hooks.checkpoint import FocusCheckpointHook
 from .engine.hooks.fast_training import FastTrainingHook
 from .engine.hooks.gaze_log import GazeLogHook
+from .engine.hooks.gaze_pooling import GazePoolingHook
+from .engine.hooks.gaze_score import GazeScoreHook
 from .engine.hooks.guided_random_mask import GuidedRandomMaskHook
 from .engine.hooks.knn import KnnHook
 from .engine.hooks.lineage import LineageHook
@@ -27,7 +30,8 @@ from .evaluation.ordinal_metric import DiagnosticMetric, OrdinalMetric
 from .evaluation.saliency_metric import SaliencyMetric
 from .lineage import Lineage
 from .models.backbones import load_backbone
-from .models.gaze_predictor import GazePredictor
+from .models.gaze_pooling import GazePooling
+from .models.gaze_predictor import GazeHeadPredictor, GazePredictor
 from .models.guided_random_masker import GuidedRandomMasker
 from .models.timm_network import TimmNetwork
 from .transforms import (
@@ -41,6 +45,7 @@ from .transforms import (
     register_photometric,
 )
 from .transforms.guided_random_mask import GuidedRandomMask
+from .transforms.packing import PackInputsWithGaze
 
 __version__: str
 
@@ -58,9 +63,13 @@ __all__ = [
     'FocusRunner',
     'FocusViews',
     'FusedLARS',
+    'GazeHeadPredictor',
     'GazeLogHook',
     'GazeMapDataset',
+    'GazePooling',
+    'GazePoolingHook',
     'GazePredictor',
+    'GazeScoreHook',
     'GuidedRandomMask',
     'GuidedRandomMaskHook',
     'GuidedRandomMasker',
@@ -72,6 +81,7 @@ __all__ = [
     'MedicalImageDataset',
     'OrdinalMetric',
     'PackGazeInputs',
+    'PackInputsWithGaze',
     'PatientSplitDataset',
     'RunCheckHook',
     'SafeStopHook',
@@ -80,6 +90,7 @@ __all__ = [
     'WarmupCosineLR',
     'check_leaks',
     'export_backbone',
+    'fit_predictor',
     'load_backbone',
     'load_config',
     'load_index',

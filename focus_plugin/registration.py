@@ -6,7 +6,12 @@ from types import ModuleType
 from wrapt import register_post_import_hook
 
 LOCATIONS = {
-    'TRANSFORMS': ['transforms', 'transforms.guided_random_mask', 'datasets.gaze_maps'],
+    'TRANSFORMS': [
+        'transforms',
+        'transforms.packing',
+        'transforms.guided_random_mask',
+        'datasets.gaze_maps',
+    ],
     'DATASETS': ['datasets.medical_images', 'datasets.gaze_maps', 'datasets.patient_split'],
     'MODELS': ['models.gaze_pooling', 'models.gaze_predictor', 'models.timm_network'],
     'METRICS': ['evaluation.ordinal_metric', 'evaluation.saliency_metric'],
@@ -14,6 +19,8 @@ LOCATIONS = {
         'engine.hooks.fast_training',
         'engine.hooks.guided_random_mask',
         'engine.hooks.knn',
+        'engine.hooks.gaze_pooling',
+        'engine.hooks.gaze_score',
         'engine.runner',
     ],
     'LOOPS': ['engine.loops'],
