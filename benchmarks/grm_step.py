@@ -106,7 +106,7 @@ class Trainer:
     def masking(self, method: str) -> AbstractContextManager:
         return nullcontext() if method == 'plain' else getattr(self, method)()
 
-    def masked_share(self, method: str) -> float:
+    def masked_fraction(self, method: str) -> float:
         with self.masking(method):
             inputs = self.model.data_preprocessor(self.batch, True)['inputs']
         return (inputs == 0).all(1).float().mean().item()
@@ -145,7 +145,7 @@ def main() -> None:
         for _ in trange(args.rounds, desc='Rounds', disable=None):
             for (precision, method), taken in times.items():
                 taken.append(trainers[precision].milliseconds(method, args.steps))
-        shares = {method: trainers['fp32'].masked_share(method) for method in METHODS}
+        fractions = {method: trainers['fp32'].masked_fraction(method) for method in METHODS}
 
     def ratio(slow: tuple[str, str], fast: tuple[str, str]) -> list[float]:
         rounds = [a / b for a, b in zip(times[slow], times[fast], strict=True)]
@@ -161,7 +161,7 @@ def main() -> None:
         'batch_size': args.batch_size,
         'size': args.size,
         'shipped': f'{trainers["shipped"].wrapper.cast_dtype}, channels-last',
-        'masked share': shares,
+        'masked fraction': fractions,
         'columns': ['median', 'least', 'most'],
         **{f'ms: {method}, {kind}': spread(taken) for (kind, method), taken in times.items()},
         **{f'grm / plain, {kind}': ratio((kind, 'grm'), (kind, 'plain')) for kind in PRECISIONS},

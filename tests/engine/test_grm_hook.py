@@ -15,6 +15,7 @@ from mmpretrain.structures import DataSample
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import focus_plugin
+from focus_plugin.engine.runner import FocusRunner
 from focus_plugin.errors import FocusError
 
 NEVER = dict(prob=1e-12)  # The guidance pass runs, and no image is masked.
@@ -79,7 +80,9 @@ class Formula(Watch):
         model.train()
 
 
-def make_runner(work_dir, grm, model=None, hooks=(), multi_label=False, epochs=2, **options):
+def make_runner(
+    work_dir, grm, model=None, hooks=(), multi_label=False, epochs=2, kind=Runner, **options
+):
     def loader(shuffle):
         return dict(
             dataset=Noise(multi_label),
@@ -117,7 +120,7 @@ def make_runner(work_dir, grm, model=None, hooks=(), multi_label=False, epochs=2
         randomness=dict(seed=3),
         log_level='ERROR',
     )
-    return Runner(**{**settings, **options})
+    return kind(**{**settings, **options})
 
 
 @pytest.fixture(autouse=True)
@@ -143,6 +146,7 @@ def amp(dtype):
 
 SETTINGS = {
     'plain': {},
+    'focus-runner': dict(kind=FocusRunner),
     'bf16': amp('bfloat16'),
     'accumulation': dict(
         optim_wrapper=dict(optimizer=dict(type='SGD', lr=0.01), accumulative_counts=2)
@@ -281,11 +285,14 @@ def test_the_default_path_reads_nothing_back_and_ignores_the_batch_size(tmp_path
     assert counts[0] == counts[1]
 
 
-def test_a_resumed_run_gets_the_same_masks(tmp_path):
-    whole = watch(
-        tmp_path, {}, default_hooks=dict(checkpoint=dict(type='CheckpointHook', interval=1))
+@pytest.mark.parametrize('kind', [Runner, FocusRunner])
+def test_a_resumed_run_gets_the_same_masks(tmp_path, kind):
+    options = dict(
+        kind=kind, default_hooks=dict(checkpoint=dict(type='CheckpointHook', interval=1))
     )
-    resumed = watch(tmp_path / 'again', {}, resume=True, load_from=str(tmp_path / 'epoch_1.pth'))
+    whole = watch(tmp_path, {}, **options)
+    checkpoint = str(tmp_path / 'epoch_1.pth')
+    resumed = watch(tmp_path / 'again', {}, resume=True, load_from=checkpoint, **options)
     assert torch.equal(resumed.hidden, whole.hidden[8:])
 
 

@@ -12,8 +12,9 @@ from mmengine.runner import Runner
 from mmpretrain.registry import MODELS
 from safetensors.torch import save_file
 
-from focus_plugin.apis.train import load_config, parse_options, train
+from focus_plugin.apis.train import load_config, train
 from focus_plugin.cli import build_parser, main
+from focus_plugin.engine.options import parse_options
 from focus_plugin.errors import FocusError
 from focus_plugin.images import write_png
 

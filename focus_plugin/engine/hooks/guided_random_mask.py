@@ -1,8 +1,6 @@
 """Guided Random Mask from the model that is being trained."""
 
-import random
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from torch import Tensor, nn
 from ...errors import FocusError
 from ...models.guided_random_masker import GuidedRandomMasker
 from ...ops.guided_boxes import check_settings
+from ..seeding import random_state_kept
 from ..unwrapping import model_of
 
 NAME = 'GuidedRandomMaskHook'
@@ -193,7 +192,7 @@ def _label_weights(samples: Any, class_count: int) -> Tensor:
 
 
 def _example_input(loader: Any, preprocessor: nn.Module) -> Tensor:
-    with _random_state_kept():
+    with random_state_kept():
         data = preprocessor(loader.collate_fn([next(iter(loader.dataset))]), False)
     inputs = data.get('inputs') if isinstance(data, dict) else None
     if not isinstance(inputs, Tensor) or inputs.ndim != 4:
@@ -202,12 +201,3 @@ def _example_input(loader: Any, preprocessor: nn.Module) -> Tensor:
             'tasks, put the GuidedRandomMask transform in the pipeline instead.'
         )
     return inputs
-
-
-@contextmanager
-def _random_state_kept() -> Iterator[None]:
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(devices=[]):
-        yield
-    random.setstate(python_state)
-    np.random.set_state(numpy_state)
