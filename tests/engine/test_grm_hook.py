@@ -255,7 +255,7 @@ def test_fill(tmp_path, fill, value):
 
 
 def test_masked_samples_reach_the_visualizer(tmp_path):
-    visualizer = dict(type='Visualizer', vis_backends=[dict(type='LocalVisBackend')])
+    visualizer = dict(type='Visualizer', name='grm', vis_backends=[dict(type='LocalVisBackend')])
     seen = watch(tmp_path, dict(show_interval=3, fill='black'), visualizer=visualizer)
     (path,) = tmp_path.rglob('guided_random_mask_*.png')
     expected = torch.cat(list(seen.trained[2] * 50 + 100), 2).permute(1, 2, 0)
@@ -332,7 +332,7 @@ def test_two_ranks_keep_equal_weights_and_sample_their_own_masks(tmp_path):
 
 if __name__ == '__main__':
     folder = Path(sys.argv[1])
-    ddp = dict(launcher='pytorch', env_cfg=dict(dist_cfg=dict(backend='gloo')))
+    ddp = dict(kind=FocusRunner, launcher='pytorch', env_cfg=dict(dist_cfg=dict(backend='gloo')))
     plain, unmasked, masked = (watch(folder, grm, **ddp) for grm in (None, NEVER, {}))
     assert isinstance(masked.runner.model, torch.nn.parallel.DistributedDataParallel)
     result = dict(

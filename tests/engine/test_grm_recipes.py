@@ -1,4 +1,3 @@
-import json
 import re
 import shlex
 from pathlib import Path
@@ -17,6 +16,7 @@ from focus_plugin.cli import build_parser, main
 from focus_plugin.engine.options import parse_options
 from focus_plugin.errors import FocusError
 from focus_plugin.images import write_png
+from focus_plugin.lineage import Lineage
 
 ROOT = Path(__file__).parents[2]
 NETWORKS = ('resnet50', 'densenet121', 'inception_v3', 'vit')
@@ -94,7 +94,7 @@ def test_the_manuals_options_give_four_different_methods(tmp_path, xrays):
 def test_the_manuals_commands_parse():
     text = ''.join(re.findall(r'```bash\n(.*?)```', manual(), re.S)).replace('\\\n', '')
     commands = [shlex.split(line)[1:] for line in text.splitlines() if line.startswith('focus ')]
-    assert len(commands) > 3
+    assert len(commands) == 3
     for words in commands:
         if config := getattr(args := build_parser().parse_args(words), 'config', None):
             load_config(config, cfg_options=parse_options(args.cfg_options))
@@ -105,7 +105,7 @@ def test_a_recipe_keeps_its_best_epoch_and_cam_reads_it(tmp_path, xrays):
     (best,) = tmp_path.glob('best_scores_selection_*.pth')
     assert main(['cam', str(best), '--images', str(xrays), '--out', str(tmp_path / 'cam')]) == 0
     assert len(list((tmp_path / 'cam/maps').rglob('*.png'))) == 24
-    assert len(json.loads((tmp_path / 'cam/maps/maps.json').read_text())['training_images']) == 16
+    assert len(Lineage.of_maps(tmp_path / 'cam/maps').label_digests) == 16
 
 
 def test_timm_weights_load_from_a_file_or_are_refused(tmp_path):

@@ -203,3 +203,15 @@ def test_a_timm_transformer_gives_the_same_map_frozen_or_not(
     assert frozen.layer_for(inputs).name == layer
     assert maps.shape == (2, 6, 8) and (maps.flatten(1).std(1) > 0).all()
     torch.testing.assert_close(maps, mapper()(inputs)[0])
+
+
+@pytest.mark.parametrize(('pooled', 'grid'), [([0, 1], (6, 8)), ([0], (6, 8)), ([1], (3, 4))])
+def test_with_gaze_pooling_the_map_is_each_regions_part_of_the_score(pooled, grid):
+    backbone = dict(RESNET['backbone'], out_indices=(2, 3))
+    neck = dict(type='GazePooling', in_channels=[32, 64], pooled_indices=pooled)
+    model = build(classifier(backbone, sum((64, 128)[index] for index in pooled), neck))
+    mapper = ClassActivationMapper(model)
+    maps, scores = mapper(images(), 1)
+    assert mapper.layer_for(images()).name == 'backbone'
+    assert maps.shape == (2, *grid)
+    torch.testing.assert_close(maps.mean((1, 2)), scores[:, 1] - model.head.fc.bias[1])

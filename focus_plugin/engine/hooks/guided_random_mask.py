@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from ...errors import FocusError
 from ...models.guided_random_masker import GuidedRandomMasker
 from ...ops.guided_boxes import check_settings
-from ..seeding import random_state_kept
+from ...seeding import random_state_kept
 from ..unwrapping import model_of
 
 NAME = 'GuidedRandomMaskHook'
