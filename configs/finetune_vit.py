@@ -1,6 +1,6 @@
 # Fine-tune DINOv2. `--backbone` takes another hf://timm/NAME, or a checkpoint of
 # simclr_focus_vit. docs/backbones.md says how the rates were chosen.
-_base_ = ['finetune_knee.py']
+_base_ = ['finetune.py']
 
 model = dict(
     backbone=dict(
@@ -13,7 +13,6 @@ model = dict(
     ),
     head=dict(in_channels=384),
 )
-train_dataloader = dict(batch_size=32)
 train_cfg = dict(max_epochs=20)
 optim_wrapper = dict(
     optimizer=dict(lr=1e-3),
@@ -21,5 +20,4 @@ optim_wrapper = dict(
     paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.05))),
     clip_grad=dict(max_norm=1.0),
 )
-auto_scale_lr = dict(enable=False)  # AdamW's rate does not grow in proportion to the batch.
 param_scheduler = dict(warmup=0.1)

@@ -1,6 +1,6 @@
 # Focus pre-training of the last four blocks of DINOv2. `--backbone hf://timm/NAME` takes another
 # network. docs/backbones.md says how the rates were chosen.
-_base_ = ['simclr_focus_knee.py']
+_base_ = ['simclr_focus.py']
 
 model = dict(
     backbone=dict(

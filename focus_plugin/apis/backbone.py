@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -22,6 +23,7 @@ from ..models.backbones import (
 from ..models.preprocessing import Preprocessing
 from ..models.stored import build_module, stored_config
 from ..models.stored_pipeline import LOADER, pipeline_of
+from ..shipped import find_config
 
 _TIMM = 'TimmNetwork'
 _RESNET_DEPTHS = {f'resnet{depth}': depth for depth in (18, 34, 50, 101, 152)}
@@ -30,6 +32,7 @@ _OF_THE_RUN = (
     *('init_cfg', 'frozen_stages', 'norm_eval', 'with_cp', 'zero_init_residual'),
     *('drop_path_rate', 'out_layers', 'dynamic_img_size'),
 )
+_DEPTH_NAMES = ('layer_count', 'num_stages', 'num_layers')
 _AVERAGE = 'GlobalAveragePooling'
 _TRIAL_SIZE = (224, 224)
 
@@ -39,13 +42,14 @@ def apply_backbone(cfg: Config, source: str | None = None, given: Iterable[str] 
 
     That needs weights which describe themselves: `hf://timm/NAME`, a checkpoint, or a file from
     `focus export`. The config's own backbone stays if they fit it. Otherwise it is replaced, and
-    the neck and the head take its width. Nothing is downloaded.
+    the neck and the head take its width. A transformer that replaces a convolutional network also
+    brings the optimizer of `finetune_vit`. Nothing is downloaded.
 
     Args:
         cfg: The config to change.
         source: The weights. By default, `model.backbone.init_cfg.checkpoint`.
-        given: The keys that the user set by hand. A `mean`, `std`, `scaling` or `frozen_stages`
-            among them is kept.
+        given: The keys that the user set by hand. A `mean`, `std`, `scaling`, `frozen_stages` or
+            `lr` among them is kept.
     """
     backbone = (cfg.get('model') or {}).get('backbone')
     if source:
@@ -59,11 +63,17 @@ def apply_backbone(cfg: Config, source: str | None = None, given: Iterable[str] 
     weights = starts[0]['checkpoint'] = baseline_weights(os.fspath(starts[0]['checkpoint']))
     if not (weights and (described := _describe(weights, backbone))):
         return
-    network, preprocessing = described
+    old, new, preprocessing = _Network(backbone), _Network(described[0]), described[1]
     by_hand = {key.rpartition('.')[2] for key in given}
-    replaced = not _same_weights(backbone, network)
-    if replaced:
-        _replace_backbone(cfg, network, 'frozen_stages' in by_hand)
+    if replaced := not old.has_layers_of(new):
+        own_rate = by_hand & {'lr', 'optimizer', 'paramwise_cfg', 'optim_wrapper'}
+        if new.is_transformer and not (old.is_transformer or own_rate):
+            _use_transformer_rates(cfg)
+        if backbone.get('frozen_stages', 0) > 0 and 'frozen_stages' not in by_hand:
+            # The same fraction of the depth stays frozen.
+            fraction = backbone['frozen_stages'] / max(old.layer_count, backbone['frozen_stages'])
+            backbone['frozen_stages'] = round(fraction * new.layer_count)
+        _replace_backbone(cfg, new.settings)
     if replaced or cfg.model.backbone.get('out_layers'):
         _fit_neck_and_head(cfg.model)
     if not by_hand & {'mean', 'std', 'data_preprocessor'}:
@@ -107,38 +117,52 @@ def _timm_backbone(name: str, backbone: dict) -> dict:
     return dict(type=_TIMM, model_name=name)
 
 
-def _architecture(settings: dict) -> dict:
-    kept = {key: value for key, value in settings.items() if key not in _OF_THE_RUN}
-    if type_name(kept.get('norm_cfg') or {}) in ('BN', 'SyncBN'):
-        del kept['norm_cfg']
-    return kept
+class _Network:
+    """What a backbone's settings build. That is slow, so it is done only if needed."""
+
+    def __init__(self, settings: dict) -> None:
+        kept = {key: value for key, value in settings.items() if key not in _OF_THE_RUN}
+        if type_name(kept.get('norm_cfg') or {}) in ('BN', 'SyncBN'):
+            del kept['norm_cfg']
+        self.settings = kept
+
+    @cached_property
+    def module(self) -> Any:
+        return build_module(self.settings)
+
+    @property
+    def layer_count(self) -> int:
+        return next((getattr(self.module, n) for n in _DEPTH_NAMES if hasattr(self.module, n)), 0)
+
+    @property
+    def is_transformer(self) -> bool:
+        return any(type(part).__name__.endswith('Attention') for part in self.module.modules())
+
+    def has_layers_of(self, other: '_Network') -> bool:
+        """The input layer may differ in its channels."""
+        if self.settings == other.settings:
+            return True
+        if type_name(self.settings) == type_name(other.settings) == _TIMM:
+            # Two timm networks can compute differently with weights of equal shapes.
+            return len({n.settings['model_name'].partition('.')[0] for n in (self, other)}) == 1
+        ours, theirs = (
+            {name.removeprefix('timm_model.'): p.shape for name, p in n.module.named_parameters()}
+            for n in (self, other)
+        )
+        return ours.keys() == theirs.keys() and len(ours.items() - theirs.items()) <= 1
 
 
-def _same_weights(first: dict, second: dict) -> bool:
-    """Whether two backbones have the same layers. The input layer may differ in its channels."""
-    settings = [_architecture(first), _architecture(second)]
-    if settings[0] == settings[1]:
-        return True
-    if type_name(first) == type_name(second) == _TIMM:  # Equal shapes can compute otherwise.
-        return first['model_name'].partition('.')[0] == second['model_name'].partition('.')[0]
-    ours, theirs = (
-        {
-            name.removeprefix('timm_model.'): parameter.shape
-            for name, parameter in build_module(network).named_parameters()
-        }
-        for network in settings
-    )
-    differing = [name for name in ours if ours[name] != theirs.get(name)]
-    return ours.keys() == theirs.keys() and len(differing) <= 1
+def _use_transformer_rates(cfg: Config) -> None:
+    """A convolutional network's optimizer ruins a pre-trained transformer in a few steps."""
+    if 'optimizer' in (cfg.get('optim_wrapper') or {}):
+        recipe = Config.fromfile(find_config('finetune_vit')).optim_wrapper
+        for key in ('optimizer', 'paramwise_cfg', 'clip_grad'):
+            cfg.optim_wrapper[key] = recipe[key]
+        cfg.auto_scale_lr = dict(enable=False)
 
 
-def _layer_count(settings: dict) -> int:
-    module = build_module(_architecture(settings))
-    return getattr(module, 'layer_count', None) or getattr(module, 'num_stages', 0)
-
-
-def _replace_backbone(cfg: Config, network: dict, keep_frozen_stages: bool) -> None:
-    old, new = cfg.model.backbone, _architecture(network)
+def _replace_backbone(cfg: Config, network: dict) -> None:
+    old, new = cfg.model.backbone, dict(network)
     accepted = inspect.signature(MODELS.get(type_name(new))).parameters
     new |= {key: old[key] for key in _OF_THE_RUN if key in old and key in accepted}
     if type_name(old) == type_name(new):
@@ -147,9 +171,6 @@ def _replace_backbone(cfg: Config, network: dict, keep_frozen_stages: bool) -> N
         cfg.sync_bn = 'torch'
     if type_name(new) == _TIMM and len(old.get('out_indices', ())) > 1:
         new['out_layers'] = [index + 1 for index in old['out_indices']]
-    if new.get('frozen_stages', 0) > 0 and not keep_frozen_stages and (before := _layer_count(old)):
-        # The same fraction of the depth stays frozen.
-        new['frozen_stages'] = round(min(old.frozen_stages / before, 1) * _layer_count(new))
     cfg.model.backbone = ConfigDict(new)
 
 

@@ -1,12 +1,11 @@
 """The one batch runner: image files go through a network, with loading spread over the cores."""
 
-import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -19,8 +18,9 @@ from ..files import PathLike
 from ..models.input_geometry import Placement, Shape, trace
 from ..models.precision import fastest_dtype
 from ..models.preprocessing import Preprocessing
-from ..models.stored_pipeline import Steps, build_stored_pipeline
+from ..models.stored_pipeline import build_stored_pipeline
 from ..parallel import process_count
+from ..seeding import random_state_kept, seed_all
 
 Output = TypeVar('Output')
 
@@ -37,25 +37,13 @@ class Batch:
         return self.preprocessing.normalise(self.images.to(device, non_blocking=True))
 
 
-@contextmanager
-def _same_random_numbers() -> Iterator[None]:
-    states = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(devices=[]):
-        random.seed(0)
-        np.random.seed(0)
-        torch.default_generator.manual_seed(0)
-        try:
-            yield
-        finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])
-
-
 class _ImageFiles(Dataset):
     def __init__(self, paths: Sequence[PathLike], preprocessing: Preprocessing) -> None:
         self.paths = paths
         self.load = build_stored_pipeline(preprocessing.pipeline[:1])
         self.transforms = build_stored_pipeline(preprocessing.pipeline[1:])
+        names = {transform['type'] for transform in preprocessing.pipeline[1:]}
+        self.may_be_random = not names <= {'Resize', 'ResizeEdge', 'Pad', 'CenterCrop'}
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -69,8 +57,11 @@ class _ImageFiles(Dataset):
         return torch.from_numpy(np.atleast_3d(sample['img']).transpose(2, 0, 1).copy()), shape
 
     def transform(self, sample: dict) -> dict:
+        if not self.may_be_random:
+            return self.transforms(sample)
         # A random transform must give the same result each time, and move maps as it moves images.
-        with _same_random_numbers():
+        with random_state_kept():
+            seed_all(0)
             return self.transforms(sample)
 
 
@@ -146,54 +137,3 @@ def run_network(
 def check_finite(outputs: Tensor, source: object) -> None:
     if not outputs.isfinite().all():
         raise FocusError(f'{source} gives NaN or infinite outputs. Use an earlier checkpoint.')
-
-
-class _Images(Dataset):
-    def __init__(self, paths: Sequence[str], steps: Steps) -> None:
-        self.paths = paths
-        self.pipeline = build_stored_pipeline(steps)
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def __getitem__(self, index: int) -> Tensor:
-        image = self.pipeline(dict(img_path=self.paths[index]))['img']
-        return torch.from_numpy(np.ascontiguousarray(np.atleast_3d(image)))
-
-
-def image_batches(
-    paths: Sequence[Any], steps: Steps, device: torch.device, title: str
-) -> Iterator[Tensor]:
-    """N x H x W x C batches in main memory, in the order of `paths`."""
-    batch_size = 32 if device.type == 'cpu' else 128
-    workers = process_count(len(paths) // batch_size)
-    loader = DataLoader(
-        _Images([str(path) for path in paths], steps),
-        batch_size,
-        # On a CPU the network needs the cores.
-        num_workers=workers // 4 if device.type == 'cpu' else workers,
-        # Else the loader draws from the global generator, which would change a training run.
-        generator=torch.Generator(),
-    )
-    with tqdm(desc=title, total=len(paths), leave=False, disable=None) as progress:
-        for batch in loader:
-            yield batch
-            progress.update(len(batch))
-
-
-def run_batches(
-    network: Callable[[Tensor], Tensor],
-    batches: Iterable[Tensor],
-    device: torch.device,
-    mixed_precision: bool = True,
-) -> Tensor:
-    """The network's outputs for all batches, in float32 on the device."""
-    mixed = mixed_precision and device.type == 'cuda'
-    precision = torch.autocast('cuda', getattr(torch, fastest_dtype())) if mixed else nullcontext()
-    # Searching for the best convolutions takes longer than one pass saves.
-    searching, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
-    try:
-        with torch.no_grad(), precision:
-            return torch.cat([network(batch.to(device)).float() for batch in batches])
-    finally:
-        torch.backends.cudnn.benchmark = searching

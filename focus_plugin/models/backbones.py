@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -35,10 +35,9 @@ class Backbone:
     module: Any
     settings: dict[str, Any]
     preprocessing: Preprocessing
-    meta: dict[str, Any] = field(default_factory=dict)  # That of its checkpoint.
+    lineage: Lineage
     config: Config | None = None  # That of the run that trained it.
     is_hub: bool = False
-    lineage: Lineage = field(default_factory=Lineage)
 
     @property
     def layer_count(self) -> int:
@@ -121,8 +120,8 @@ def exported_preprocessing(description: dict[str, Any]) -> Preprocessing:
     settings = dict(description['preprocessing'])
     # JSON has no tuples, which MMCV's transforms require for a size.
     pipeline = [
-        {key: tuple(value) if isinstance(value, list) else value for key, value in step.items()}
-        for step in settings.pop('steps')
+        {key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()}
+        for stored in settings.pop('steps')
     ]
     if description['format'] == 1 and pipeline[0]['type'] == LOADER:
         pipeline[0]['scaling'] = LEGACY_SCALING
@@ -138,9 +137,8 @@ def stored_backbone(
         raise FocusError(f'{source} has no backbone. Give a pre-trained model or a classifier.')
     preprocessing = replace(Preprocessing.of_model(model, config, source, size), custom=None)
     settings = config.model.backbone.to_dict()
-    lineage = Lineage.of_checkpoint(checkpoint, str(source))
-    meta = checkpoint['meta']
-    return Backbone(model.backbone, settings, preprocessing, meta, config, lineage=lineage)
+    lineage = Lineage.of_checkpoint(checkpoint, source)
+    return Backbone(model.backbone, settings, preprocessing, lineage, config)
 
 
 def load_backbone(
@@ -155,6 +153,11 @@ def load_backbone(
             resnet50.
         size: The images' side, or their height and width. By default, that of the training, or 224.
         seed: Decides random weights.
+
+    Example:
+        >>> backbone = load_backbone('hf://timm/vit_small_patch14_dinov2.lvd142m', size=224)
+        >>> inputs = backbone.preprocessing.normalise(torch.zeros(1, 3, 224, 224))
+        >>> middle, last = backbone.with_layers(['middle', 'last']).module(inputs)
     """
     weights = baseline_weights(str(source), architecture)
     checkpoint = read_checkpoint(weights) if weights else {}
@@ -175,9 +178,8 @@ def load_backbone(
         module.to(get_device()).eval(),
         dict(type='TimmNetwork', model_name=name),
         preprocessing,
-        checkpoint.get('meta', {}),
+        Lineage() if public else Lineage.of_checkpoint(checkpoint, source),
         is_hub=str(source).startswith(TIMM_HUB),
-        lineage=Lineage() if public else Lineage.of_checkpoint(checkpoint, str(source)),
     )
 
 

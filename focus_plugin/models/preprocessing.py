@@ -8,7 +8,7 @@ from mmengine.config import Config
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from ..config_tree import of_type
+from ..config_tree import dicts_in, of_type
 from ..errors import FocusError
 from ..files import PathLike
 from ..images import DEFAULT_SCALING
@@ -76,7 +76,7 @@ class Preprocessing:
         loaders = of_type(self.pipeline, LOADER, UPSTREAM_LOADER)
         scale = size if isinstance(size, int) else (width, height)
         fitting = [dict(type='Resize', scale=scale, keep_ratio=False, interpolation='area')]
-        if any(step.get('keep_ratio') for step in of_type(self.pipeline, *_WIDTH_FIRST)):
+        if any(t.get('keep_ratio') or t.get('pad_to_square') for t in dicts_in(self.pipeline)):
             side = min(height, width)
             fitting[0].update(scale=(side, side), keep_ratio=True)
             fitting.append(dict(type='Pad', size=(width, height)))

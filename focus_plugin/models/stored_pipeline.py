@@ -1,4 +1,4 @@
-"""Preparing images as a stored model saw them."""
+"""The pipelines of a stored config: finding them, and building them safely."""
 
 from typing import Any
 
@@ -14,27 +14,24 @@ from ..images.finding import is_dicom
 from .stored import registered
 
 Pipeline = list[dict[str, Any]]
-Steps = Pipeline
 LOADER = 'LoadMedicalImage'
 UPSTREAM_LOADER = 'LoadImageFromFile'
+_NOT_FOR_THE_IMAGE = ('LoadGazeMap', 'PackInputs', 'PackInputsWithGaze')
 
 
-def pipeline_of(config: Config, *loaders: str) -> Steps:
-    """The steps of the first of these data loaders that has any, each `type` a bare name."""
+def pipeline_of(config: Config, *loaders: str) -> Pipeline:
+    """The pipeline of the first of these data loaders that has one, each `type` a bare name."""
     datasets = datasets_in([config.get(name) for name in loaders])
-    steps: Steps = next((dataset['pipeline'] for dataset in datasets if dataset['pipeline']), [])
-    return [{**step, 'type': type_name(step)} for step in steps]
+    found: Pipeline = next((dataset['pipeline'] for dataset in datasets if dataset['pipeline']), [])
+    return [{**transform, 'type': type_name(transform)} for transform in found]
 
 
-def scoring_steps(config: Config) -> Steps:
-    """The test pipeline, without the gaze loader or `PackInputs`. Empty if it has none."""
-    steps = pipeline_of(config, 'test_dataloader', 'val_dataloader')
-    if steps and not steps[0]['type'].startswith('Load'):  # its data set held the pixels itself
-        steps.insert(0, dict(type='LoadMedicalImage'))
-    return [step for step in steps if step['type'] not in ('LoadGazeMap', 'PackInputs')]
-
-
-evaluation_pipeline = scoring_steps
+def evaluation_pipeline(config: Config) -> Pipeline:
+    """The test or validation pipeline, without gaze or packing. Empty if the config has none."""
+    pipeline = pipeline_of(config, 'test_dataloader', 'val_dataloader')
+    if pipeline and not pipeline[0]['type'].startswith('Load'):  # Its data set held the pixels.
+        pipeline.insert(0, dict(type=LOADER))
+    return [transform for transform in pipeline if transform['type'] not in _NOT_FOR_THE_IMAGE]
 
 
 def loads_grey(loader: dict[str, Any]) -> bool:
@@ -42,22 +39,22 @@ def loads_grey(loader: dict[str, Any]) -> bool:
 
 
 class _UpstreamLoader:
-    """The stock loader itself, as ours scales deep pictures otherwise. DICOM goes to ours."""
+    """The upstream loader itself, as ours scales high bit depths otherwise. DICOM goes to ours."""
 
     def __init__(self, settings: dict[str, Any]) -> None:
         # The files are local, wherever the training images were.
         kept = {key: value for key, value in settings.items() if not key.endswith('_args')}
-        self.stock = TRANSFORMS.build(kept)
+        self.upstream = TRANSFORMS.build(kept)
         self.channels = 1 if loads_grey(settings) else 3
 
     def __call__(self, sample: dict[str, Any]) -> dict[str, Any]:
         path = sample['img_path']
-        # Refuses a damaged file, which the stock loader may not.
-        image = read_image(path, self.channels, self.stock.to_float32)
-        if is_dicom(path) and self.stock.color_type != 'unchanged':
+        # This refuses a damaged file, which the upstream loader may accept.
+        image = read_image(path, self.channels, self.upstream.to_float32)
+        if is_dicom(path) and self.upstream.color_type != 'unchanged':
             return dict(sample, img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
         try:
-            return self.stock(sample)
+            return self.upstream(sample)
         except AssertionError as error:
             raise FocusError(
                 f'{path} cannot be read by {UPSTREAM_LOADER}, which this model was trained with. '
@@ -65,7 +62,7 @@ class _UpstreamLoader:
             ) from error
 
 
-def build_stored_pipeline(steps: Steps) -> Compose:
+def build_stored_pipeline(pipeline: Pipeline) -> Compose:
     with DefaultScope.overwrite_default_scope('mmpretrain'):
-        known = registered(list(steps), TRANSFORMS, 'The checkpoint')
-        return Compose([_UpstreamLoader(s) if s['type'] == UPSTREAM_LOADER else s for s in known])
+        known = registered(list(pipeline), TRANSFORMS, 'The checkpoint')
+        return Compose([_UpstreamLoader(t) if t['type'] == UPSTREAM_LOADER else t for t in known])

@@ -1,15 +1,20 @@
 """A timm network as a backbone."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from mmengine.logging import print_log
 from mmengine.model import BaseModule
+from mmengine.runner import load_state_dict
 from mmpretrain.registry import MODELS
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from ..errors import FocusError
+from ..checkpoints import fitting_weights, unmatched
+from ..config_tree import of_type
+from ..errors import FocusError, format_list
 
 Layers = Sequence[int | str]
 
@@ -98,6 +103,20 @@ class TimmNetwork(BaseModule):
             for parameter in module.parameters(recurse=False):
                 parameter.requires_grad_(False)
         self.train()
+
+    def init_weights(self) -> None:
+        """Load the pre-trained weights, which upstream would miss under timm's own names."""
+        starts = of_type(self.init_cfg, 'Pretrained')
+        if self.is_init or not starts:
+            return super().init_weights()
+        for start in starts:
+            source = start['checkpoint']
+            weights = fitting_weights(self, source, start.get('prefix'))
+            load_state_dict(self, weights, logger='silent')
+            print_log(f'{self.model_name} starts from {source}.', 'current')
+            if new := format_list(unmatched(self, weights), 3):
+                print_log(f'{source} has no weights for {new}.', 'current', logging.WARNING)
+        self.is_init = True
 
     def _frozen_modules(self) -> list[nn.Module]:
         """The frozen layers, and the unused ones. timm lists modules in the order of their use."""

@@ -8,13 +8,16 @@ from safetensors.torch import save_file
 
 from focus_plugin import checkpoints
 from focus_plugin.apis.backbone import apply_backbone
-from focus_plugin.apis.train import load_config
+from focus_plugin.apis.cam import write_cams
+from focus_plugin.apis.train import load_config, train
 from focus_plugin.errors import FocusError
 from focus_plugin.evaluation.inference import load_batches, run_network
 from focus_plugin.images import write_png
 from focus_plugin.models.backbones import load_backbone
+from focus_plugin.models.preprocessing import Preprocessing
 from focus_plugin.models.stored import as_checkpoint, build_module
 from focus_plugin.models.timm_network import TimmNetwork
+from tests import tiny
 from tests.study_support import PRETRAIN, save_untrained
 
 VIT, CONVNEXT = 'test_vit.r160_in1k', 'test_convnext.r160_in1k'
@@ -107,12 +110,14 @@ def test_plain_weights_whose_mean_is_uncertain_are_refused(tmp_path):
     'name', ['simclr_focus_knee', 'byol_focus_knee', 'mocov2_focus_knee', 'linear_probe_knee']
 )
 def test_a_name_makes_any_recipe_fit(name):
-    config = load_config(name)
+    config = load_config(name, cfg_options=tiny.BACKBONE)
     apply_backbone(config, f'hf://timm/{VIT}')
     once = config.to_dict()
     apply_backbone(config)
     assert config.to_dict() == once
     assert config.data_preprocessor.mean == config.data_preprocessor.std == [127.5] * 3
+    rates = config.optim_wrapper.to_dict()
+    assert rates == load_config('finetune_vit').optim_wrapper.to_dict()
     model = build_module(config.model)
     features = model.backbone(torch.rand(2, 3, 50, 50))
     if name.startswith('linear'):
@@ -132,3 +137,49 @@ def test_a_backbone_that_the_weights_fit_stays_as_it_is():
     assert config.model.backbone.init_cfg.checkpoint == 'hf://timm/resnet18.tv_in1k'
     assert (config.model.backbone.depth, config.model.neck.in_channels) == (18, 512)
     assert config.model.backbone.norm_cfg.type == 'SyncBN'
+
+
+def test_settings_by_hand_are_kept():
+    options = {'optim_wrapper.optimizer.lr': 0.5, 'model.backbone.frozen_stages': 2}
+    options |= {'data_preprocessor.mean': [1] * 3}
+    config = load_config('finetune', cfg_options=options, backbone=f'hf://timm/{VIT}')
+    assert (config.optim_wrapper.optimizer.lr, config.model.backbone.frozen_stages) == (0.5, 2)
+    assert config.data_preprocessor.mean == [1] * 3
+
+
+def test_a_hub_transformer_goes_from_pre_training_through_grm_to_maps(hub, knees, tmp_path):
+    def run(name, backbone, options):
+        options |= tiny.RUN | {'train_cfg.max_epochs': 1, 'train_dataloader.batch_size': 10}
+        roots = knees / 'images', knees / 'maps', tmp_path / name
+        train(load_config(name, *roots, options, backbone))
+        return str(tmp_path / name / 'epoch_1.pth')
+
+    pretrained = run('simclr_focus_vit', f'hf://timm/{VIT}', {'FocusViews.scale': 40})
+    published, trained = hub(VIT).state_dict(), tiny.weights(pretrained)
+    changed = {
+        name.partition('.norm')[0]
+        for name, value in published.items()
+        if '.norm1.' in name and not torch.equal(value, trained[f'backbone.timm_model.{name}'])
+    }
+    assert changed == {'blocks.4', 'blocks.5'}
+
+    sizes = {'RandomResizedCrop.scale': 40, 'Resize.scale': (40, 40)}
+    classifier = run('finetune_grm', pretrained, sizes | {'val_dataloader.num_workers': 0})
+    backbone = load_backbone(classifier)
+    assert (backbone.settings['model_name'], backbone.preprocessing.std) == (VIT, [127.5] * 3)
+    written = write_cams([classifier], knees / 'images/val/0', tmp_path / 'cams')
+    assert list(written.values()) == [(3, 0)]
+
+
+def test_a_padded_image_and_its_map_reach_the_same_place(tmp_path):
+    image = np.zeros((40, 80), np.uint8)
+    image[20:30, 10:30] = 255
+    write_png(tmp_path / 'a.png', image)
+    views = [dict(type='FocusViews', keep_ratio=True)]
+    preprocessing = Preprocessing(views, [0], [1], False).resized(32)
+    (batch,) = load_batches([tmp_path / 'a.png'], preprocessing, CPU, None)
+    (placement,), seen = batch.placements, batch.images[0, 0].numpy() / 255
+    assert seen.shape == (32, 32) and seen.sum() == pytest.approx(4 * 8)
+    np.testing.assert_allclose(placement.to_input(image / 255, (32, 32)), seen, atol=0.01)
+    back = placement.to_image(seen, (16, 32))
+    np.testing.assert_allclose(back, seen[:16], atol=0.01)

@@ -13,6 +13,7 @@ from focus_plugin.models.backbones import load_backbone, pooled
 from tests.study_support import PRETRAIN, save_untrained
 
 STANDARD = {**PRETRAIN, 'model.backbone.base_channels': 64, 'model.backbone.stem_channels': 64}
+STANDARD['LoadMedicalImage.channels'] = 1
 
 
 def test_torchvision_and_timm_load_strictly_and_give_equal_features(tmp_path):
