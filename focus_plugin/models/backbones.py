@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -37,6 +37,7 @@ class Backbone:
     preprocessing: Preprocessing
     lineage: Lineage
     config: Config | None = None  # That of the run that trained it.
+    meta: dict[str, Any] = field(default_factory=dict)  # That of its checkpoint.
     is_hub: bool = False
 
     @property
@@ -138,7 +139,7 @@ def stored_backbone(
     preprocessing = replace(Preprocessing.of_model(model, config, source, size), custom=None)
     settings = config.model.backbone.to_dict()
     lineage = Lineage.of_checkpoint(checkpoint, source)
-    return Backbone(model.backbone, settings, preprocessing, lineage, config)
+    return Backbone(model.backbone, settings, preprocessing, lineage, config, checkpoint['meta'])
 
 
 def load_backbone(
