@@ -214,8 +214,8 @@ EXPORTS = {
         FIT,
     ),
     'imotions': (
-        '#Respondent Name,P1\n#Display name,SourceStimuliName,Fixation Index,Fixation X,'
-        'Fixation Y,Fixation Duration\n#DATA\nRow,SourceStimuliName,Fixation Index,Fixation X,'
+        '#Respondent Name,P1\n#Unit,,Index,Pixels,Pixels,Milliseconds\n'
+        '#DATA\nRow,SourceStimuliName,Fixation Index,Fixation X,'
         'Fixation Y,Fixation Duration\n1,knee,1,500,180,300\n2,knee,,,,\n3,knee,1,500,180,300\n',
         FIT,
     ),
@@ -349,6 +349,16 @@ def test_reflacx_gaze_is_in_the_pixels_of_the_original(tmp_path, images):
     table = write(tmp_path / 'meta.csv', 'id,image,image_size_x,image_size_y\nP1,knee,2000,1500\n')
     points = read_recording([export], images, ImportOptions(image_table=table)).points
     assert points[['x', 'y']].to_numpy().tolist() == [[0.05, 0.04]]
+
+
+@pytest.mark.parametrize('case', ['egd-cxr', 'tobii-pro-lab', 'eyelink-viewer', 'eyelink-asc'])
+def test_a_table_of_sizes_places_gaze_on_resized_copies(tmp_path, images, case):
+    write_png(images / '2/knee.png', np.zeros((224, 224), np.uint8))
+    table = write(tmp_path / 'sizes.csv', 'image,image_width,image_height\nknee.dcm,400,300\n')
+    text, options = EXPORTS[case]
+    export, options = write(tmp_path / 'anna.txt', text), dict(options, image_table=table)
+    points = read_recording([export], images, ImportOptions(**options)).points
+    assert points[['x', 'y']].to_numpy().tolist() == [[0.25, 0.2]]
 
 
 def test_a_workbook_is_read_as_its_table(tmp_path, images):

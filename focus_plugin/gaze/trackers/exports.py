@@ -64,14 +64,12 @@ def _recognise(
     def format_of(names: list[str]) -> Format | None:
         return next((layout for layout in formats if not layout.missing(names, chosen)), None)
 
-    # iMotions repeats the columns' names in a comment above the header.
-    for candidates in (['' if line.startswith(('#', '"#')) else line for line in lines], lines):
-        header = find_header(candidates, lambda names: format_of(names) is not None)
-        if header and (layout := format_of(header.names)):
-            if layout.refusal:
-                raise FocusError(f'{path} cannot be placed on an image: {layout.refusal}.')
-            return header, layout
-    raise _unrecognised(path, lines, formats, chosen)
+    header = find_header(lines, lambda names: format_of(names) is not None)
+    if header is None or (layout := format_of(header.names)) is None:
+        raise _unrecognised(path, lines, formats, chosen)
+    if layout.refusal:
+        raise FocusError(f'{path} cannot be placed on an image: {layout.refusal}.')
+    return header, layout
 
 
 def _read_table(

@@ -1,6 +1,7 @@
 """Finding the image that a row of an export was recorded on."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
@@ -17,14 +18,21 @@ from .readings import Export, RowStatus, constant, drop, is_kept, relabel
 
 
 class ImageFolder:
-    """The images of an import. A shape is (height, width), and each is read once."""
+    """The images of an import. A shape is (height, width), and each is read once.
 
-    def __init__(self, root: PathLike) -> None:
+    Args:
+        root: The folder.
+        originals: By name, the shapes of the images that were shown, if the files are copies.
+    """
+
+    def __init__(self, root: PathLike, originals: Mapping[str, tuple[int, int]]) -> None:
         self.root, self.images = Path(root), find_images(root)
         self.index = ImageIndex(self.images, root)
-        # The two differ for DICOM files whose pixels are not square.
-        self.stored_shape = cache(lambda image: image_size(self.root / image))
-        self.shape = cache(lambda image: display_size(self.root / image))
+        known = {image: s for name, s in originals.items() for image in self.index.matches(name)}
+        self.file_shape = cache(lambda image: display_size(self.root / image))
+        # These two differ for DICOM files whose pixels are not square.
+        self.shape = cache(lambda image: known.get(image) or self.file_shape(image))
+        self.stored_shape = cache(lambda image: known.get(image) or image_size(self.root / image))
 
     def shape_of_name(self, name: str) -> tuple[int, int] | None:
         """The shape on a screen of the image that an export calls `name`, if there is one."""
@@ -33,32 +41,31 @@ class ImageFolder:
 
 
 class ImageTable:
-    """The user's table of which image a file (`file` or `id`) or a `trial` showed."""
+    """The user's table of which image a file (`file` or `id`) or a `trial` showed, and its size."""
 
     def __init__(self, path: PathLike) -> None:
         keys, values = ('file', 'id', 'trial', 'reader'), ('image', 'dicom_id')
-        sizes = ('image_size_x', 'image_size_y', 'image_width', 'image_height')
+        sizes = ('image_height', 'image_width', 'image_size_y', 'image_size_x')
         table = read_table(
             path,
-            lambda names: bool(set(names) & set(keys[:3]) and set(names) & set(values)),
+            lambda names: bool(set(names) & {*keys[:3], *sizes} and set(names) & set(values)),
             keep=(keys + values + sizes).__contains__,
-            expected='image, and file or trial',
+            expected='image, and file, trial or image_width and image_height',
         )
         self.path = path
+        names = table['image' if 'image' in table else 'dicom_id']
+        self.shapes: dict[str, tuple[int, int]] = {}
+        for pair in (pair for pair in (sizes[2:], sizes[:2]) if set(pair) <= set(table)):
+            shapes = read_numbers(table, pair, path)
+            for line, height, width in shapes[(shapes >= 1).all(axis=1)].itertuples():
+                self.shapes[names[line]] = (int(height), int(width))
         self._keys = [key for key in ('trial', 'reader') if key in table]
         self._images: dict[str, dict[tuple[str, ...], set[str]]] = defaultdict(dict)
-        for row in table.to_dict('records'):
+        rows = table.to_dict('records') if set(keys[:3]) & set(table) else []
+        for row, image in zip(rows, names, strict=False):
             file = '/'.join(name_parts(row.get('file', row.get('id', ''))))
             key = tuple(fold(row[name]) for name in self._keys)
-            self._images[file].setdefault(key, set()).add(row.get('image', row.get('dicom_id')))
-        # REFLACX lists the size of each original, to which its coordinates refer.
-        self.sizes: dict[str, np.ndarray] = {}
-        for pair in (sizes[:2], sizes[2:]):
-            if set(pair) <= set(table):
-                names = table['image' if 'image' in table else 'dicom_id']
-                self.sizes = dict(
-                    zip(names, read_numbers(table, pair, path).to_numpy(), strict=True)
-                )
+            self._images[file].setdefault(key, set()).add(image)
 
     def images_of(self, export: Export) -> pd.Categorical | None:
         """Each row's image, '' where its trial is not listed, or None if the file is not."""
@@ -107,10 +114,6 @@ def name_images(
                 '--column image=NAME, or an --image-table that lists this file or its trials.'
             )
         rows['image'] = constant(options.image, len(rows))
-    if table and table.sizes and export.coordinates == 'image-pixels' and 'width' not in rows:
-        unknown = np.full(2, np.nan)
-        sizes = np.array([table.sizes.get(name, unknown) for name in rows['image'].cat.categories])
-        rows[['width', 'height']] = sizes[rows['image'].cat.codes]
 
 
 def _snapshots_name_images(rows: pd.DataFrame, images: ImageFolder, options: ImportOptions) -> bool:

@@ -79,9 +79,9 @@ class Recording:
 def read_recording(
     files: Sequence[PathLike], images: PathLike, options: ImportOptions
 ) -> Recording:
-    folder = ImageFolder(images)
-    recording = Recording(folder.root, folder.images)
     table = ImageTable(options.image_table) if options.image_table else None
+    folder = ImageFolder(images, table.shapes if table else {})
+    recording = Recording(folder.root, folder.images)
     paths = list({Path(file).resolve(): Path(file) for file in files}.values())
     stems = Counter(path.stem.casefold() for path in paths)
     spellings: dict[str, str] = {}
@@ -94,7 +94,9 @@ def read_recording(
         if len(export.rows):
             name_images(export, folder, options, table)
             recording.unknown_images.update(resolve_images(export, folder.index, options))
-            recording.shapes |= {i: folder.shape(i) for i in export.rows['image'].unique() if i}
+            recording.shapes |= {
+                i: folder.file_shape(i) for i in export.rows['image'].unique() if i
+            }
             stored_size = _sizes(export, folder.stored_shape)
             if 'region' in export.rows:
                 regions.append(place_regions(export, stated_size(export, stored_size)))
