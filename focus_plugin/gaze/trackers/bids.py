@@ -1,7 +1,7 @@
 """Eye tracking in BIDS: a table without a header, which JSON files beside and above it describe."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +25,9 @@ BIDS = Format(
 _ORIGINS = dict(top=0.0, left=0.0, center=0.5, bottom=1.0, right=1.0)
 
 
-def is_recording(path: Path) -> bool:
-    return bool(_NAME.fullmatch(path.name))
+def is_recording(path: Path, lines: Sequence[str]) -> bool:
+    has_header = lines and not re.match(r'[-\d]|n/a', lines[0])
+    return bool(_NAME.fullmatch(path.name)) and not has_header
 
 
 def _applicable(path: Path, ending: str) -> Iterator[Path]:
@@ -50,7 +51,7 @@ def _metadata(path: Path) -> dict[str, Any]:
     return metadata
 
 
-def read_recording(
+def read_physio(
     path: Path, chosen: Mapping[str, str], options: ImportOptions
 ) -> tuple[Export, set[str]]:
     """Read one eye's samples. Also say which of the `chosen` roles had a column."""

@@ -37,8 +37,8 @@ def read_export(path: Path, images: ImageFolder, options: ImportOptions) -> tupl
         return coco.read_coco(path), set()
     if is_format('miceye', miceye.is_log(lines)):
         return miceye.read_log(path), set()
-    if is_format('bids', bids.is_recording(path)):
-        return bids.read_recording(path, chosen, options)
+    if is_format('bids', bids.is_recording(path, lines)):
+        return bids.read_physio(path, chosen, options)
     if is_format('smi', True) and (header := smi.find_event_header(lines)):
         export = smi.read_events(path, lines, header, images)
     else:

@@ -130,7 +130,7 @@ FORMATS = (
             x='norm_pos_x',
             y='norm_pos_y',
             fixation='fixation_id',
-            duration_ms='duration',
+            duration='duration',
             # Without it the coordinates are the scene camera's, not a surface's.
             marker='on_surf',
         ),
