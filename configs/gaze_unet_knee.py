@@ -1,4 +1,4 @@
-# The default gaze predictor: the best on validation of those in benchmarks/gaze_osie.py.
+# The U-Net that validated best on OSIE. `focus gaze fit` is faster, and scored higher.
 _base_ = ['gaze_resnet50_knee.py']
 
 model = dict(loss='mse')
