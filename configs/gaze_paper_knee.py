@@ -38,4 +38,4 @@ test_cfg = dict()
 
 optim_wrapper = dict(type='AutoAmpOptimWrapper', optimizer=dict(type='Adam', lr=1e-3))
 param_scheduler = dict(type='WarmupCosineLR', warmup=0.05, by_epoch=False)
-default_hooks = dict(checkpoint=dict(interval=5))
+default_hooks = dict(checkpoint=dict(interval=5), gaze_score=dict(type='GazeScoreHook'))

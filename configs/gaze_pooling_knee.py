@@ -24,9 +24,9 @@ test_pipeline = [
     band,
     dict(type='PackInputs'),
 ]
-train_dataloader = dict(batch_size=16, dataset=dict(pipeline=train_pipeline))
-val_dataloader = dict(dataset=dict(pipeline=test_pipeline))
-test_dataloader = dict(dataset=dict(pipeline=test_pipeline))
+train_dataloader = dict(batch_size=16, dataset=dict(data_root='data/knee', pipeline=train_pipeline))
+val_dataloader = dict(dataset=dict(data_root='data/knee', pipeline=test_pipeline))
+test_dataloader = dict(dataset=dict(data_root='data/knee', pipeline=test_pipeline))
 del load, band
 
 train_cfg = dict(max_epochs=3)

@@ -18,7 +18,6 @@ from focus_plugin.apis.probe import probe
 from focus_plugin.apis.train import load_config, train
 from focus_plugin.checkpoints import read_checkpoint
 from focus_plugin.cli import main
-from focus_plugin.engine.hooks import gaze_pooling as _registered  # noqa: F401
 from focus_plugin.errors import FocusError
 from focus_plugin.evaluation import features
 from focus_plugin.evaluation.data import LabelledData
