@@ -35,6 +35,3 @@ def render_template(name: str, size: int | tuple[int, int] = 224) -> np.ndarray:
     y, x = np.ogrid[:height, :width]
     heat = TEMPLATES[name]((x + 0.5) / width, (y + 0.5) / height)
     return (heat / heat.max()).astype(np.float32)
-
-
-draw_template = render_template
