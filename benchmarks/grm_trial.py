@@ -147,6 +147,7 @@ def options_for(method: str, seed: int, epochs: int, classes: int) -> dict:
         'param_scheduler': dict(type='WarmupCosineLR', by_epoch=False),
         'train_cfg': dict(max_epochs=epochs, val_interval=2),
         'randomness.seed': seed,
+        'PatientSplitDataset.patient_pattern': '',  # The splits are already by patient.
         'Resize.scale': (SIZE, SIZE),
         'Cutout.shape': SIZE // 4,
         **{f'{split}_dataloader.num_workers': 0 for split in ('train', 'val', 'test')},
