@@ -10,6 +10,13 @@ PRETRAIN = tiny.options('simclr_focus_knee') | SHORT
 FINETUNE = tiny.options('finetune_knee') | SHORT
 
 
+def in_this_process(runs, jobs):
+    """Stands for `run_locally`, whose workers would each import torch again."""
+    for run in runs:
+        run.perform()
+        yield run
+
+
 def save_untrained(path, name, options, **meta):
     """A checkpoint as training writes it, with random weights and BatchNorm statistics."""
     from mmengine.registry import init_default_scope

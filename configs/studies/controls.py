@@ -13,3 +13,4 @@ arms = dict(
     },
     gaze=dict(config='byol_focus_knee'),
 )
+question = ('gaze', 'shuffled')

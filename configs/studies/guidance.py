@@ -28,3 +28,4 @@ arms = dict(
         finetune_options={'custom_hooks': [dict(type='GuidedRandomMaskHook')]},
     ),
 )
+question = ('mild', 'mild_unguided')

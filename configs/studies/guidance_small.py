@@ -20,3 +20,4 @@ arms = dict(
     mild=dict(config='simclr_focus_knee', options=_mild),
     mild_unguided=dict(config='simclr_focus_knee', options={**_mild, 'FocusViews.guided': False}),
 )
+question = ('focus', 'unguided')

@@ -18,3 +18,4 @@ arms = dict(
     unguided=dict(config='simclr_focus_knee', options={'FocusViews.guided': False}),
     focus=dict(config='simclr_focus_knee'),
 )
+question = ('focus', 'unguided')

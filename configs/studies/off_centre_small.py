@@ -17,3 +17,4 @@ arms = dict(
     default=dict(options={'RandomResizedCrop.scale': 128}),
     **{arm: dict(options=_focus) for arm in ('focus', 'centre', 'unguided')},
 )
+question = ('focus', 'unguided')

@@ -9,3 +9,4 @@ arms = dict(
     searched=dict(config='byol_searched_knee'),
     focus=dict(config='byol_focus_knee'),
 )
+question = ('focus', 'default')

@@ -59,6 +59,4 @@ def scoring_arguments(add: Any) -> None:
     add('--seeds', nargs='+', type=int, metavar='N', help='default: 0 1 2')
     add('--balanced', type=float, metavar='F', help='the fraction with equally many of each class')
     add('--val-only', action='store_true', help='for tuning: never read the test split')
-    add('--ann-file', metavar='TABLE', help='a table of labels, in place of class folders')
-    add('--patient-pattern', metavar='REGEX', help=r"the patient in a file name, such as '^\d+'")
     add('--grades', nargs='+', metavar='CLASS', help='the classes in order, if not numbered')

@@ -10,7 +10,12 @@ import numpy as np
 RESAMPLES = 1000
 
 
-def patient_weights(patients: Sequence[int] | Sequence[str]) -> np.ndarray:
+def ranks(patients: list[int] | None) -> list[int] | None:
+    """Patients' numbers as 0, 1, 2 and so on. Equal ranks give equal resamples."""
+    return patients and np.unique(patients, return_inverse=True)[1].tolist()
+
+
+def patient_weights(patients: Sequence[int]) -> np.ndarray:
     """Sample patients with replacement: images x resamples, how often each image is taken.
 
     The samples depend on the patients alone, so two runs on one split are paired.

@@ -1,7 +1,7 @@
 """Scores as text for people, papers and spreadsheets."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -37,27 +37,13 @@ def markdown_table(table: pd.DataFrame) -> str:
     return ''.join(f'| {" | ".join(map(str.ljust, row, widths))} |\n' for row in rows)
 
 
-def interval_note(by_patient: bool) -> str:
+def _interval_note(by_patient: bool) -> str:
     if by_patient:
         return 'Means over seeds, with 95% intervals from resampling patients and seeds.'
     return (
         'Means over seeds, with 95% intervals from resampling images and seeds. Patients are '
         'unknown, so the intervals are too narrow if a patient has several images.'
     )
-
-
-def probe_tables(summary: Sequence[Mapping[str, Any]], by_patient: bool) -> str:
-    """A Markdown table of label fractions by metric for each split."""
-    parts = []
-    for split, title in SPLIT_TITLES.items():
-        rows: dict[float, dict[str, str]] = {}
-        for row in summary:
-            if row['split'] == split:
-                cells = rows.setdefault(row['fraction'], {'Labels': percent(row['fraction'])})
-                cells[METRIC_TITLES[row['metric']]] = score_cell(row)
-        if rows:
-            parts.append(f'{title}\n\n{markdown_table(pd.DataFrame(rows.values()))}')
-    return '\n'.join([*parts, interval_note(by_patient)]) + '\n'
 
 
 def class_table(results: Results, split: str, fraction: float) -> pd.DataFrame:
@@ -73,7 +59,7 @@ def class_table(results: Results, split: str, fraction: float) -> pd.DataFrame:
 
 def method_notes(results: Results) -> list[str]:
     """How the scores were computed, in sentences."""
-    notes = [interval_note(results.by_patient)]
+    notes = [_interval_note(results.by_patient)]
     if results.folds > 1:
         notes.append(
             f'The held-out predictions of {results.folds} folds are pooled. Each fold has its own '

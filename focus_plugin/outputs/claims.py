@@ -23,7 +23,8 @@ class Output:
     """A locked output that a command may write. `claim_file` and `claim_folder` make one.
 
     Attributes:
-        earlier: The names of this command's unedited files from the same source.
+        earlier: The names of this command's unedited files from the same source. `write` adds
+            to them.
         edited: The names of those that have been edited since.
     """
 
@@ -97,9 +98,11 @@ class Output:
             digest = file_digest(temporary)
             with self._recording:
                 Record.append(self._record_file, name, digest)
+                self.earlier.add(name)
 
     def remove(self, name: str) -> None:
         """Remove one of the `earlier` files."""
+        self._begin()
         if name in self.earlier:
             self.earlier.remove(name)
             self._remove([name])
@@ -108,7 +111,8 @@ class Output:
         with self._recording:
             if not self._has_begun:
                 self._remove(self._ours - self.earlier - self.edited)
-                kept = {name: self._old.files[name] | {''} for name in self.earlier | self.edited}
+                names = self.earlier | self.edited | self._elsewhere
+                kept = {name: self._old.files[name] | {''} for name in names}
                 Record(self._command, self._source, kept).save(self._record_file)
                 self._draft.mkdir(exist_ok=True)
                 self._has_begun = True
@@ -139,6 +143,7 @@ class Output:
         is_same = old.command == self._command and not differing
         self.earlier = self._ours - edited if is_same else set()
         self.edited = edited if is_same and not self._overwrite else set()
+        self._elsewhere = old.files.keys() - present if is_same else set()  # outside `writes`
         if self._overwrite:
             return
         if self._ours and old.command != self._command:

@@ -1,20 +1,23 @@
 """Digests of all that decides a run's result, the same wherever its files lie."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from ..errors import FocusError
-from ..gaze.maps import NO_GAZE_FIX
+from ..gaze.maps import no_maps_fix
+from ..images import find_images
 
 # Where things are, which the data's own digest stands for, and how fast a run goes.
-_IGNORED = frozenset(
+IGNORED = frozenset(
     {
         *('work_dir', 'data_root', 'img_root', 'ann_file', 'subset', 'resume', 'log_level'),
         *('num_workers', 'persistent_workers', 'pin_memory', 'prefetch_factor', 'logger'),
-        *('test_dataloader', 'test_evaluator', 'test_cfg'),
+        *('test_dataloader', 'test_evaluator', 'test_cfg', 'allow_overlap'),
+        *('patient_pattern', 'default_patient_pattern', 'columns', 'uncertain'),
     }
 )
 _FILES = frozenset({'gaze_root', 'checkpoint', 'load_from'})
@@ -26,36 +29,42 @@ def digest(*parts: Any) -> str:
 
 
 class Fingerprints:
-    def __init__(self) -> None:
+    """The content of configs, weights and maps, for runs that train on `training_paths`."""
+
+    def __init__(self, training_paths: Iterable[str], data_root: Path) -> None:
+        folders = {path.partition('/')[0] for path in training_paths}
+        # No run reads the maps of held-out images.
+        self._held_out = tuple(f'{name}/' for name in ('val', 'test') if name not in folders)
+        self._data_root = data_root
         self._files: dict[str, str] = {}
 
-    def of_config(self, settings: Any) -> Any:
+    def of_config(self, settings: Any, ignored: frozenset[str] = IGNORED) -> Any:
         """The settings, with the content of each file in place of its path."""
         if isinstance(settings, list | tuple):
-            return [self.of_config(item) for item in settings]
+            return [self.of_config(item, ignored) for item in settings]
         if not isinstance(settings, dict):
             return settings
         return {
             str(key): self.of_file(value, key)
             if key in _FILES and isinstance(value, str)
-            else self.of_config(value)
+            else self.of_config(value, ignored)
             for key, value in settings.items()
-            if key not in _IGNORED
+            if key not in ignored
         }
 
     def of_file(self, name: str, key: str = 'checkpoint') -> str:
-        """A file's or a map folder's content. A hub name stands for itself."""
+        """A file's or a map folder's content, also behind links. A hub name stands for itself."""
         if '://' in name or not name:
             return name
         if name not in self._files:
             root = Path(name).expanduser()
             if not root.exists():
-                fix = NO_GAZE_FIX if key == 'gaze_root' else 'Check the path.'
+                fix = no_maps_fix(self._data_root) if key == 'gaze_root' else 'Check the path.'
                 raise FocusError(f'{name}, the {key} of an arm, does not exist. {fix}')
             content = xxh3_64()
-            for file in [root] if root.is_file() else sorted(root.rglob('*.png')):
+            for file in [root] if root.is_file() else sorted(root / p for p in find_images(root)):
                 inside = file.relative_to(root).as_posix()
-                if not inside.startswith(('val/', 'test/')):
+                if not inside.startswith(self._held_out):
                     content.update(ascii(inside).encode() + file.read_bytes())
             self._files[name] = content.hexdigest()
         return self._files[name]

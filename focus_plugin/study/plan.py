@@ -2,221 +2,304 @@
 
 import copy
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from mmengine.config import Config
 from mmengine.registry import DefaultScope
 from mmpretrain.registry import DATASETS
 
-from ..apis.train import LOADERS, load_config
-from ..checkpoints import read_checkpoint
-from ..config_tree import datasets_in, of_type
+from ..apis.backbone import apply_backbone
+from ..apis.train import load_config, set_data_options
+from ..checkpoints import HUB, read_checkpoint
+from ..config_tree import of_type
+from ..datasets.built import split_of
 from ..datasets.fractions import label_subset, percent, subset_seeds
-from ..datasets.listing import Listing, list_split
-from ..datasets.medical_images import MedicalImageDataset
+from ..datasets.index import load_index
+from ..datasets.split import Split
+from ..engine.from_data import OUR_DATASETS
 from ..errors import FocusError
+from ..evaluation.bootstrap import ranks
 from ..evaluation.data import LabelledData, split_names
 from ..evaluation.grading import grades_of
 from ..evaluation.results import Fit
-from ..images.digests import content_digests
-from ..models.encoder import baseline_weights, training_images
-from . import tasks
+from ..lineage import Lineage
+from ..models.backbones import baseline_weights
+from . import format1, rehearsal, tasks, words
 from .fingerprints import Fingerprints, digest
-from .runs import Run
-from .spec import Arm, Study
+from .runs import Run, error_message
+from .spec import DATA_KEYS, Arm, Study
+
+T = TypeVar('T')
+_FINETUNE_FLAG = '--finetune-options'
 
 
 @dataclass
 class Row:
-    """An arm under one protocol: the runs that score it, and its settings in words."""
+    """An arm under one protocol: the runs that score it, and what the report says about it."""
 
     arm: str
     protocol: str
-    runs: list[Run]
-    settings: str
+    data: list[LabelledData] = field(default_factory=list)  # one for each fold
+    # Each run with its fold, or with None if it has all of them.
+    runs: dict[Run, int | None] = field(default_factory=dict)
+    steps: dict[str, str] = field(default_factory=dict)  # the method: a sentence for each step
+    gaze_root: str | None = None
+    is_control: bool = False
+
+
+@dataclass
+class _Pretraining:
+    run: Run
+    config: Config
+    lineage: Lineage
 
 
 class Planner:
     def __init__(self, study: Study, out: Path, with_test: bool) -> None:
         self.study, self.out, self.with_test = study, out, with_test
-        self.fingerprints = Fingerprints()
-        # Arms mostly share their data, and seeds their config.
         self._made: dict[str, Any] = {}
 
     def rows(self, name: str) -> Iterator[Row]:
-        arm = self.study.arms[name]
         try:
-            for protocol in dict.fromkeys(arm.protocols):
-                runs_of = self._probes if protocol == 'probe' else self._finetunings
-                runs = [run for seed in self.study.seeds for run in runs_of(name, seed)]
-                yield Row(name, protocol, runs, _in_words(arm, protocol))
+            for protocol in dict.fromkeys(self.study.arms[name].protocols):
+                row = Row(name, protocol)
+                for seed in self.study.seeds:
+                    (self._add_probes if protocol == 'probe' else self._add_finetunings)(row, seed)
+                yield row
         except FocusError as error:
             raise FocusError(f'Arm {name}: {error}') from error
 
-    def _once(self, key: Any, make: Any) -> Any:
+    def _once(self, key: Any, make: Callable[[], T]) -> T:
+        """Arms mostly share their data, and seeds their config."""
         key = digest(key)
         if key not in self._made:
             self._made[key] = make()
         return self._made[key]
 
-    def _config(self, arm: Arm, name: str, options: dict[str, Any], seed: int) -> Config:
-        gaze_root = arm.gaze_root and arm.gaze_root.replace('{seed}', str(seed))
-        # Merging takes `_delete_` out of the options, which other arms share.
-        load = partial(load_config, name, arm.data_root, gaze_root, None, copy.deepcopy(options))
-        config = copy.deepcopy(self._once((name, arm.data_root, gaze_root, options), load))
-        config.randomness = {**config.get('randomness', {}), 'seed': seed}
-        for dataset in datasets_in([config.get(key) for key in LOADERS]) if arm.ann_file else ():
-            dataset['ann_file'] = arm.ann_file
-        return config
-
-    def _pretraining(
-        self, name: str, seed: int, data: LabelledData, subsets: list[np.ndarray]
-    ) -> tuple[Run, Config] | tuple[None, None]:
-        """The run that makes the arm's backbone, if it has one, and that run's config."""
-        name = self.study.arms[name].pretrained or name
-        arm = self.study.arms[name]
-        if arm.weights and os.path.isfile(arm.weights):
-            seen = self._once(arm.weights, partial(_training_images, arm.weights))
-            data.check_leaks({f'training of {arm.weights}': seen})
-        if not arm.config:
-            return None, None
-        config = self._config(arm, arm.config, arm.options, seed)
-        _start_from_weights(config, arm)
-        root, listing = self._listing(config.train_dataloader.dataset)
-
-        def check_images() -> str:
-            digests = content_digests(root / path for path in listing.paths)
-            data.check_leaks({'pre-training': dict(zip(listing.paths, digests, strict=True))})
-            return digest(digests)
-
-        images = self._once((id(listing), id(data)), check_images)
-        data.check_maps(_gaze_roots(config), subsets)
-        key = digest(self.fingerprints.of_config(config.to_dict()), images)
-        return self._run(name, seed, 'pretrain', key, partial(tasks.pretrain, config)), config
-
-    def _probes(self, name: str, seed: int) -> Iterator[Run]:
-        arm = self.study.arms[name]
+    def _add_probes(self, row: Row, seed: int) -> None:
+        arm = self.study.arms[row.arm]
         if not arm.data_root:
             raise FocusError('A probe needs data. Give --data-root, or `data_root` in the study.')
-        where = (arm.data_root, self.with_test, arm.ann_file, arm.patient_pattern)
-        data = self._once(where, partial(LabelledData.of_folder, *where))
-        draws = [_subsets(arm, 'probe', draw, data) for draw in subset_seeds(seed, arm.subsets)]
-        subsets = [subset for draw in draws for subset in draw.values()]
-        pretraining, _ = self._pretraining(name, seed, data, subsets)
-        options: dict[str, Any] = dict(
-            fractions=arm.fractions_for('probe'),
-            subsets=arm.subsets,
-            seeds=[seed],
-            balanced=arm.balanced,
-            grades=arm.grades,
-            size=arm.size,
-        )
-        if pretraining:
-            weights, source = None, pretraining.folder.name
-        else:
-            weights, options['backbone'] = _weights(arm), arm.backbone
-            source = weights if weights == 'random' else self.fingerprints.of_file(weights)
-        key = digest(source, options, self._digest_of(data))
-        task = partial(tasks.probe_backbone, weights, data, options)
-        yield self._run(name, seed, 'probe', key, task, pretraining)
-
-    def _finetunings(self, name: str, seed: int) -> Iterator[Run]:
-        arm = self.study.arms[name]
-        base = self._config(arm, arm.finetune, arm.finetune_options, seed)
-        data = self._data_of(base, arm)
-        train, val = data.splits['train'], data.splits['val']
-        subsets = _subsets(arm, 'finetune', seed, data)
-        data.check_maps(_gaze_roots(base), subsets.values())
-        pretraining, pretrained_with = self._pretraining(name, seed, data, list(subsets.values()))
-        if pretraining:
-            _check_same_backbone(pretrained_with, base)
-            base.model.backbone.init_cfg = None  # set once the checkpoint exists
-        else:
-            _start_from_weights(base, arm)
-        for fraction, chosen in subsets.items():
-            config = copy.deepcopy(base)
-            if config.train_dataloader.get('drop_last'):
-                config.train_dataloader.drop_last = len(chosen) > config.train_dataloader.batch_size
-            key = digest(
-                self.fingerprints.of_config(config.to_dict()),
-                pretraining and pretraining.folder.name,
-                [(train.digests[index], train.labels[index]) for index in chosen],
-                (val.digests, val.labels),
+        read = partial(LabelledData.folds_of, arm.data_root, self.with_test, **arm.data_options)
+        row.data = self._once((arm.data_root, arm.data_options), read)
+        # One probe does all the folds, unless each has its own backbone or maps.
+        apart = arm.config or arm.pretrained or '{fold}' in (arm.gaze_root or '')
+        for folds in [[data] for data in row.data] if apart else [row.data]:
+            first = folds[0]
+            pretraining = self._pretraining(row, seed, first.fold)
+            weights = None if pretraining else _weights(arm)
+            maps = arm.maps(seed, first.fold) if arm.pool == 'gaze' else None
+            fingerprints = self._fingerprints(*(data.splits['train'] for data in folds))
+            content = [
+                pretraining.run.folder.name if pretraining else _identity(weights, fingerprints),
+                maps and fingerprints.of_file(maps, 'gaze_root'),
+                [self._digest_of(data) for data in folds],
+            ]
+            lineage = pretraining.lineage if pretraining else self._lineage([weights], [])
+            for data in folds:
+                samples = (_subsets(arm, 'probe', s, data) for s in subset_seeds(seed, arm.subsets))
+                subsets = [subset for sample in samples for subset in sample.values()]
+                self._check(arm, data, lineage | self._lineage([], [maps]), subsets)
+            names = (
+                'subsets',
+                'balanced',
+                'grades',
+                'size',
+                'layers',
+                'pool',
+                'control',
+                'backbone',
             )
-            subset = [train.paths[index] for index in chosen] if fraction < 1 else None
-            task = partial(tasks.finetune, config, subset)
-            training = self._run(name, seed, 'finetune', key, task, pretraining, fraction)
-            fit = Fit(fraction, seed, dict(images=len(chosen)), {})
-            scoring = partial(tasks.score_classifier, data, fit, arm.grades)
-            key = digest(key, arm.grades, self._digest_of(data))
-            yield self._run(name, seed, 'score', key, scoring, training, fraction)
+            options: dict[str, Any] = {name: getattr(arm, name) for name in names}
+            options.update(fractions=arm.fractions_for('probe'), seeds=[seed])
+            fold = first.fold if apart else None
+            run = self._run(row.arm, seed, fold, 'probe', [content, options])
+            options.update(gaze_root=maps, allow_overlap=arm.allow_overlap)
+            run.task = partial(tasks.probe_backbone, weights, folds, options)
+            run.rehearsal = partial(rehearsal.rehearse_probe, weights, first, options)
+            run.needs = pretraining.run if pretraining else None
+            row.runs[run] = fold
+            row.steps['probe'] = words.probe(arm, weights)
+            row.gaze_root = row.gaze_root or maps
+            row.is_control |= bool(arm.control)
 
-    def _digest_of(self, data: LabelledData) -> str:
-        content = {name: (s.digests, s.labels, s.patients) for name, s in data.splits.items()}
-        return self._once(id(data), partial(digest, data.classes, content))
+    def _add_finetunings(self, row: Row, seed: int) -> None:
+        arm = self.study.arms[row.arm]
+        try:
+            folds = _folds(self._config(arm, True, seed, None))
+            configs = [self._config(arm, True, seed, fold) for fold in folds]
+            row.data = [self._data_of(c, arm, f) for c, f in zip(configs, folds, strict=True)]
+        except FocusError as error:
+            raise FocusError(error_message(error, _FINETUNE_FLAG)) from error
+        for config, data in zip(configs, row.data, strict=True):
+            train, val = data.splits['train'], data.splits['val']
+            subsets = _subsets(arm, 'finetune', seed, data)
+            pretraining = self._pretraining(row, seed, data.fold)
+            if pretraining:
+                _check_same_backbone(pretraining.config, config, arm)
+                config.model.backbone.init_cfg = None  # set once the checkpoint exists
+            settings = self._fingerprints(train).of_config(config.to_dict())
+            lineage = self._lineage(_checkpoints(config), _gaze_roots(config))
+            lineage |= pretraining.lineage if pretraining else Lineage()
+            self._check(arm, data, lineage, list(subsets.values()))
+            self._describe(row, 'finetune', config)
+            for fraction, chosen in subsets.items():
+                own, labelled = copy.deepcopy(config), train.select(chosen)
+                if own.train_dataloader.get('drop_last'):
+                    own.train_dataloader.drop_last = len(chosen) > own.train_dataloader.batch_size
+                images = [
+                    pretraining and pretraining.run.folder.name,
+                    list(zip(labelled.digests, _labels(labelled), strict=True)),
+                    (val.digests, _labels(val)),
+                ]
+                place = (row.arm, seed, data.fold)
+                training = self._run(*place, 'finetune', [settings, images], fraction)
+                format1.adopt(training, own, images, self._fingerprints(train), train)
+                subset = labelled.paths if fraction < 1 else None
+                training.task = partial(tasks.finetune, own, arm, subset)
+                training.rehearsal = partial(rehearsal.rehearse_training, own, subset)
+                training.needs = pretraining.run if pretraining else None
+                training.options_flag = _FINETUNE_FLAG
+                scored = [training.folder.name, arm.grades, self._digest_of(data)]
+                scoring = self._run(*place, 'score', scored, fraction)
+                fit = Fit(fraction, seed, dict(images=len(chosen)), {})
+                maps = max(words.count_maps(labelled, root) for root in [None, *_gaze_roots(own)])
+                scoring.task = partial(tasks.score_classifier, data, arm, fit, chosen, maps)
+                scoring.needs = training
+                row.runs[scoring] = data.fold
+
+    def _pretraining(self, row: Row, seed: int, fold: int | None) -> _Pretraining | None:
+        """The run that makes the arm's backbone, if it has one."""
+        name = self.study.arms[row.arm].pretrained or row.arm
+        arm = self.study.arms[name]
+        if not arm.config:
+            return None
+        config = self._config(arm, False, seed, fold)
+        images = self._split(config.train_dataloader.dataset, arm)
+        fingerprints, content = self._fingerprints(images), [digest(images.digests)]
+        settings = fingerprints.of_config(config.to_dict())
+        run = self._run(name, seed, fold, 'pretrain', [settings, content])
+        format1.adopt(run, config, content, fingerprints, images)
+        run.task = partial(tasks.pretrain, config)
+        run.rehearsal = partial(rehearsal.rehearse_training, config)
+        self._describe(row, 'pretrain', config)
+        own = self._once(('lineage', id(images)), partial(images.lineage, 'pre-training'))
+        lineage = own | self._lineage(_checkpoints(config), _gaze_roots(config))
+        return _Pretraining(run, config, lineage)
+
+    def _describe(self, row: Row, step: str, config: Config) -> None:
+        row.steps[step] = words.training(step, config)
+        if words.uses_maps(config):
+            row.gaze_root = row.gaze_root or next(iter(_gaze_roots(config)), None)
+        loaders = of_type(config.train_dataloader, 'LoadGazeMap')
+        row.is_control |= any(loader.get('control') for loader in loaders)
 
     def _run(
         self,
         arm: str,
         seed: int,
+        fold: int | None,
         kind: str,
-        key: str,
-        task: Any,
-        needs: Run | None = None,
+        content: Any,
         fraction: float | None = None,
     ) -> Run:
-        title = f'{arm}, seed {seed}: {kind}' + (f' {percent(fraction)}' if fraction else '')
+        """A run without its task. `content` is all that decides its result."""
+        title, folder = f'{arm}, seed {seed}', self.out / 'runs' / arm / f'seed{seed}'
+        if fold is not None:
+            title, folder = f'{title}, fold {fold}', folder / f'fold{fold}'
         step = f'{kind}-{fraction:g}' if fraction else kind
-        return Run(title, self.out / 'runs' / arm / f'seed{seed}' / f'{step}-{key}', task, needs)
+        title += f': {kind} {percent(fraction)}' if fraction else f': {kind}'
+        return Run(title, folder / f'{step}-{digest(tasks.VERSIONS[kind], content)}')
 
-    def _data_of(self, config: Config, arm: Arm) -> LabelledData:
+    def _config(self, arm: Arm, finetuning: bool, seed: int, fold: int | None) -> Config:
+        name = arm.finetune if finetuning else arm.config
+        options = arm.finetune_options if finetuning else arm.options
+        has_backbone = finetuning and (arm.config or arm.pretrained)
+        weights = _weights(arm) if arm.weights and not has_backbone else None
+        maps, data_options = arm.maps(seed, fold), arm.data_options
+
+        def load() -> Config:
+            # Merging takes `_delete_` out of the options, which other arms share.
+            config = load_config(str(name), arm.data_root, maps, None, copy.deepcopy(options))
+            apply_backbone(config, weights, options)
+            return config
+
+        config = copy.deepcopy(self._once((name, arm.data_root, maps, options, weights), load))
+        config.randomness = {**config.get('randomness', {}), 'seed': seed}
+        if arm.allow_overlap:
+            config.allow_overlap = True
+        if not of_type(config.train_dataloader, *OUR_DATASETS):
+            data_options.pop('default_patient_pattern', None)
+        set_data_options(config, fold=fold, **data_options)
+        return config
+
+    def _data_of(self, config: Config, arm: Arm, fold: int | None) -> LabelledData:
         """The splits as the config's own data sets make them."""
-        datasets = {}
-        for split in split_names(self.with_test):
-            if not config.get(f'{split}_dataloader'):
-                raise FocusError(f'{arm.finetune} has no {split}_dataloader. Add one.')
-            datasets[split] = _without_pipeline(config[f'{split}_dataloader'].dataset)
+        splits = {}
+        for name in split_names(self.with_test):
+            if not config.get(f'{name}_dataloader'):
+                raise FocusError(f'{arm.finetune} has no {name}_dataloader. Add one.')
+            splits[name] = self._split(config[f'{name}_dataloader'].dataset, arm)
+        key = ('data', [id(split) for split in splits.values()])
+        return self._once(key, partial(LabelledData.of_splits, splits, fold))
 
-        def check() -> LabelledData:
-            root = self._listing(datasets['train'])[0]
-            listings = {name: self._listing(d, root)[1] for name, d in datasets.items()}
-            return LabelledData.of_listings(root, listings, arm.patient_pattern)
+    def _split(self, dataset: dict[str, Any], arm: Arm) -> Split:
+        settings = {key: value for key, value in dataset.items() if key != 'pipeline'}
 
-        return self._once((datasets, arm.patient_pattern), check)
+        def build() -> Split:
+            with DefaultScope.overwrite_default_scope('mmpretrain'):
+                return split_of(DATASETS.build(settings), arm.patient_pattern)
 
-    def _listing(self, settings: dict[str, Any], root: Path | None = None) -> tuple[Path, Listing]:
-        settings = _without_pipeline(settings)
-        root = root or Path(settings.get('data_root') or '.').expanduser()
-        return root, self._once((settings, root), partial(_list_dataset, settings, root))
+        return self._once((settings, arm.patient_pattern), build)
+
+    def _lineage(self, weights: Sequence[str | None], maps: Sequence[str | None]) -> Lineage:
+        lineage = Lineage()
+        for name in filter(None, weights):
+            if not name.startswith(HUB) and os.path.isfile(os.path.expanduser(name)):
+                lineage |= self._once(('weights', name), partial(_lineage_of_weights, name))
+        for root in filter(None, maps):
+            lineage |= self._once(('maps', root), partial(Lineage.of_maps, root))
+        return lineage
+
+    def _check(
+        self, arm: Arm, data: LabelledData, lineage: Lineage, subsets: list[np.ndarray]
+    ) -> None:
+        # Subsets matter only if labels have been learnt.
+        told_apart = [subset.tolist() for subset in subsets] if lineage.label_digests else None
+        key = (id(data), lineage.key, told_apart, arm.allow_overlap)
+        self._once(key, partial(data.check, lineage, subsets, arm.allow_overlap))
+
+    def _fingerprints(self, *training: Split) -> Fingerprints:
+        paths = (path for split in training for path in split.paths)
+        key = ('fingerprints', list(map(id, training)))
+        return self._once(key, partial(Fingerprints, paths, training[0].root))
+
+    def _digest_of(self, data: LabelledData) -> str:
+        def content() -> str:
+            # Pooled folds must number their patients alike. Otherwise only the order matters.
+            number = ranks if data.fold is None else lambda groups: groups
+            splits = {n: (s.digests, _labels(s), number(s.groups)) for n, s in data.splits.items()}
+            return digest(data.classes, splits)
+
+        return self._once(('digest', id(data)), content)
 
 
-def _list_dataset(settings: dict[str, Any], root: Path) -> Listing:
-    with DefaultScope.overwrite_default_scope('mmpretrain'):
-        dataset = DATASETS.build(settings)
-    samples = [dataset.get_data_info(index) for index in range(len(dataset))]
-    by_column = {}
-    if isinstance(dataset, MedicalImageDataset) and 'patient' not in samples[0]:
-        table = list_split(dataset.data_root, dataset.split, dataset.table, with_label=False)
-        files = (os.path.join(dataset.data_root, path) for path in table.paths)
-        by_column = dict(zip(files, table.patients or (), strict=False))
-    patients: list[Any] = [
-        sample.get('patient') or by_column.get(sample['img_path']) for sample in samples
-    ]
-    return Listing(
-        paths=[Path(os.path.relpath(sample['img_path'], root)).as_posix() for sample in samples],
-        labels=[int(sample.get('gt_label', -1)) for sample in samples],
-        classes=[str(name) for name in dataset.metainfo.get('classes') or ()],
-        patients=patients if all(patients) else None,
-    )
+def _labels(split: Split) -> list[Any]:
+    return np.asarray(split.labels).tolist()
 
 
-def _without_pipeline(dataset: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in dataset.items() if key != 'pipeline'}
+def _folds(config: Config) -> Sequence[int | None]:
+    for dataset in of_type(config.train_dataloader, *OUR_DATASETS)[:1]:
+        if dataset.get('fold') is not None:
+            return [dataset['fold']]
+        options = {key: dataset[key] for key in DATA_KEYS if key in dataset}
+        return load_index(dataset['data_root'], **options).folds or [None]
+    return [None]
 
 
 def _weights(arm: Arm) -> str:
@@ -226,39 +309,37 @@ def _weights(arm: Arm) -> str:
     return baseline_weights(arm.weights, arm.backbone) or 'random'
 
 
-def _training_images(checkpoint: str) -> dict[str, str]:
-    return training_images(read_checkpoint(checkpoint))
+def _identity(weights: str | None, fingerprints: Fingerprints) -> str | None:
+    return weights if weights in (None, 'random') else fingerprints.of_file(str(weights))
 
 
-def _start_from_weights(config: Config, arm: Arm) -> None:
-    if arm.weights:
-        start = dict(type='Pretrained', checkpoint=_weights(arm))
-        config.model.backbone.init_cfg = None if arm.weights == 'random' else start
+def _lineage_of_weights(name: str) -> Lineage:
+    return Lineage.of_checkpoint(read_checkpoint(name), name)
 
 
-def _check_same_backbone(pretraining: Any, finetuning: Config) -> None:
-    for key in ('type', 'depth', 'arch', 'model_name', 'base_channels'):
+def _checkpoints(config: Config) -> list[str | None]:
+    starts = of_type(config.model, 'Pretrained')
+    return [config.get('load_from'), *(start.get('checkpoint') for start in starts)]
+
+
+def _gaze_roots(config: Config) -> list[str]:
+    loaders = of_type(config.train_dataloader, 'LoadGazeMap')
+    return [loader['gaze_root'] for loader in loaders if loader.get('gaze_root')]
+
+
+def _check_same_backbone(pretraining: Config, finetuning: Config, arm: Arm) -> None:
+    """Fine-tuning takes the pre-trained architecture, which must not undo the user's option."""
+    given = {key.rpartition('.')[2] for key in arm.finetune_options}
+    for key in given & {'depth', 'arch', 'model_name', 'base_channels'}:
         before, after = (config.model.backbone.get(key) for config in (pretraining, finetuning))
         if before != after:
             raise FocusError(
                 f'The backbone has {key}={before} in pre-training and {after} in fine-tuning. '
-                f'Set model.backbone.{key} and model.head.in_channels in the fine-tuning options.'
+                'Leave it out of the fine-tuning options.'
             )
 
 
 def _subsets(arm: Arm, protocol: str, seed: int, data: LabelledData) -> dict[float, np.ndarray]:
     grades_of(data.classes, arm.grades)  # wrong grades fail now, not after training
-    labels = data.splits['train'].labels
+    labels = np.asarray(data.splits['train'].labels)
     return {f: label_subset(labels, f, seed, arm.balanced) for f in arm.fractions_for(protocol)}
-
-
-def _gaze_roots(config: Config) -> list[str]:
-    steps = of_type(config.train_dataloader, 'LoadGazeMap')
-    return [step['gaze_root'] for step in steps if step.get('gaze_root')]
-
-
-def _in_words(arm: Arm, protocol: str) -> str:
-    keys = ['config', 'pretrained', 'weights', 'data_root', 'balanced', 'size']
-    keys += ['options', 'gaze_root'] if arm.config else ['backbone'] if arm.weights else []
-    keys += ['finetune', 'finetune_options'] if protocol == 'finetune' else ['subsets']
-    return '; '.join(f'{key}: {value}' for key in keys if (value := getattr(arm, key)))

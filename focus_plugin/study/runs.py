@@ -29,6 +29,17 @@ class Run:
     # Takes the folder and the checkpoint of `needs`. A training task returns its own checkpoint.
     task: Callable[[Path, Path | None], Path | None] | None = None
     needs: 'Run | None' = None
+    # The flag of `focus study` that reaches this run's config.
+    options_flag: str = '--cfg-options'
+    # Raises what the task would soon raise. Returns the seconds that its training will take.
+    rehearsal: Callable[[], float] | None = None
+    # The name of the folder that this run would have, if it goes on in that of an earlier version.
+    adopted_as: str | None = None
+
+    @property
+    def step(self) -> str:
+        """Such as 'pretrain' or 'finetune-0.1'."""
+        return self.folder.name.rpartition('-')[0]
 
     @property
     def log(self) -> Path:
@@ -83,8 +94,7 @@ class Run:
                     checkpoint = self.task(self.folder, source)
             except Exception as error:
                 traceback.print_exc()
-                kind = '' if isinstance(error, FocusError) else f'{type(error).__name__}: '
-                self.record_error(kind + str(error).rpartition('FocusError: ')[2].strip())
+                self.record_error(error_message(error, self.options_flag))
                 return
             seconds = round(time.monotonic() - started, 1)
             done = dict(checkpoint=checkpoint and checkpoint.name, seconds=seconds)
@@ -92,6 +102,19 @@ class Run:
             # The others served to resume, and hundreds of runs would fill a disk with them.
             for spare in set(self.folder.glob('*.pth')) - {checkpoint}:
                 spare.unlink()
+
+
+def error_message(error: Exception, options_flag: str) -> str:
+    """The error in words, suggesting the flag that works in `focus study`."""
+    kind = '' if isinstance(error, FocusError) else f'{type(error).__name__}: '
+    text = str(error).rpartition('FocusError: ')[2].strip()
+    return kind + text.replace('--cfg-options', options_flag)
+
+
+def with_needs(runs: Iterable[Run]) -> list[Run]:
+    """Each run once, after those that it needs."""
+    chains = ([*with_needs([run.needs] if run.needs else []), run] for run in runs)
+    return list({run.folder: run for chain in chains for run in chain}.values())
 
 
 def still_to_do(wanted: Iterable[Run]) -> list[Run]:

@@ -1,6 +1,7 @@
 """A study file: its arms, seeds and label fractions."""
 
 import fnmatch
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -12,10 +13,24 @@ from mmengine.config import Config
 from ..datasets.fractions import check_subsets
 from ..errors import FocusError, format_list
 from ..files import PathLike
+from ..gaze.controls import CONTROLS
 from ..shipped import CONFIGS
 
 PROTOCOLS = ('probe', 'finetune')
-_STUDY_KEYS = ('arms', 'seeds', 'description', 'compare')
+_STUDY_KEYS = ('arms', 'seeds', 'description', 'compare', 'question', 'keep_best')
+DATA_KEYS = ('ann_file', 'patient_pattern', 'default_patient_pattern', 'columns', 'uncertain')
+# What an arm can need, and what the report says when arms are left out for the lack of it.
+_NEEDS = {
+    'maps': 'Guidance by maps was not tested, because no maps were given (--gaze-root).',
+    'map folder': '',
+    'template': '',
+    'full': 'Fine-tuning, which often wins when there are many labels, was not tried. Neither '
+    'were Guided Random Mask and Focus pre-training. Add --full to run them.',
+}
+_LIST_KEYS = (
+    *('seeds', 'fractions', 'finetune_fractions', 'protocols', 'grades', 'compare', 'question'),
+    *('needs', 'layers'),
+)
 _MERGED_KEYS = ('options', 'finetune_options')
 
 
@@ -23,13 +38,18 @@ _MERGED_KEYS = ('options', 'finetune_options')
 class Arm:
     """One row of the tables. `docs/studies.md` explains each setting."""
 
+    title: str | None = None
+    needs: Sequence[str] = ()
     config: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
     pretrained: str | None = None
     weights: str | None = None
     imagenet: str | None = None
-    backbone: str = 'resnet50'
+    backbone: str | None = None
     size: int | None = None
+    layers: Sequence[int | str] | None = None
+    pool: str = 'mean'
+    control: str | None = None
     protocols: Sequence[str] = ('probe',)
     finetune: str = 'finetune_knee'
     finetune_options: dict[str, Any] = field(default_factory=dict)
@@ -41,7 +61,23 @@ class Arm:
     gaze_root: str | None = None
     ann_file: str | None = None
     patient_pattern: str | None = None
+    default_patient_pattern: str | None = None
+    columns: dict[str, Any] | None = None
+    uncertain: str | None = None
     grades: Sequence[str] | None = None
+    allow_overlap: bool = False
+
+    @property
+    def data_options(self) -> dict[str, Any]:
+        """The arguments for the data set's index. An empty pattern turns the default one off."""
+        options = {key: getattr(self, key) for key in DATA_KEYS}
+        if self.patient_pattern == '':
+            del options['default_patient_pattern']
+        return {key: value for key, value in options.items() if value}
+
+    def maps(self, seed: int, fold: int | None) -> str | None:
+        root = self.gaze_root
+        return root and root.replace('{seed}', str(seed)).replace('{fold}', str(fold))
 
     def fractions_for(self, protocol: str) -> list[float]:
         own = self.finetune_fractions if protocol == 'finetune' else None
@@ -55,6 +91,9 @@ class Study:
     seeds: list[int]
     description: str
     compare: list[list[str]] | None
+    question: list[str] | None = None
+    keep_best: bool = False
+    not_tried: list[str] = field(default_factory=list)
 
     def select(self, patterns: Sequence[str] | None) -> list[str]:
         """The arms with these names, in which * stands for anything. By default, all."""
@@ -73,14 +112,17 @@ def find_study(name: PathLike) -> Path:
     for path in (Path(name), shipped / f'{bare}.py'):
         if path.is_file():
             return path
-    names = sorted(path.stem for path in shipped.glob('[!_]*.py'))
-    raise FocusError(f'There is no study {name}. Give a file, or one of: {format_list(names, 30)}.')
+    names = format_list(sorted(path.stem for path in shipped.glob('[!_]*.py')), 30)
+    raise FocusError(f'There is no study {name}. Give a file, or one of: {names}.')
 
 
-def load_study(name: PathLike, overrides: Mapping[str, Any] | None = None) -> Study:
+def load_study(
+    name: PathLike, overrides: Mapping[str, Any] | None = None, full: bool = False
+) -> Study:
     """An arm's own settings beat `overrides`, which beat the study's.
 
-    Only for options, fractions and protocols do the overrides beat the arm's too.
+    Only for options, fractions and protocols do the overrides beat the arm's too. Arms whose
+    `needs` are not met are left out.
     """
     path = find_study(name)
     try:
@@ -107,11 +149,26 @@ def load_study(name: PathLike, overrides: Mapping[str, Any] | None = None) -> St
     for arm_name, arm in arms.items():
         _check_arm(arm, study, f'{path}, arm {arm_name}')
     study.seeds = list(dict.fromkeys(seeds))
-    for pair in study.compare or ():
+    study.keep_best = settings.get('keep_best', False)
+    study.question = settings.get('question') or next(iter(study.compare or ()), None)
+    for pair in filter(None, [*(study.compare or ()), study.question]):
         if isinstance(pair, str) or len(pair) != 2:
-            raise FocusError(f'{path}: write `compare` as a list of (arm, baseline) pairs.')
+            raise FocusError(
+                f'{path}: write `question` as (arm, baseline), and `compare` as a list of those.'
+            )
         study.select(pair)
+    _leave_out_arms(study, full)
     return study
+
+
+def _leave_out_arms(study: Study, full: bool) -> None:
+    for name, arm in list(study.arms.items()):
+        maps = arm.gaze_root and os.path.expanduser(arm.gaze_root)
+        is_template = bool(maps and os.path.isfile(maps))
+        met = {'maps': maps, 'map folder': not is_template, 'template': is_template, 'full': full}
+        if unmet := [need for need in arm.needs if not met[need]]:
+            del study.arms[name]
+            study.not_tried += [_NEEDS[n] for n in unmet if _NEEDS[n] not in ('', *study.not_tried)]
 
 
 def _arm(common: Mapping[str, Any], own: Mapping[str, Any], overrides: Mapping[str, Any]) -> Arm:
@@ -132,7 +189,7 @@ def _check_keys(settings: Mapping[str, Any], also: Sequence[str], where: str) ->
             f'{where}: unknown setting {format_list(unknown)}. Use {format_list(known, 30)}; '
             'or start the name of a helper variable with _.'
         )
-    for key in ('seeds', 'fractions', 'finetune_fractions', 'protocols', 'grades', 'compare'):
+    for key in _LIST_KEYS:
         if not isinstance(settings.get(key) or [], list | tuple):
             raise FocusError(f'{where}: write {key} as a list, in [ ].')
     for key in _MERGED_KEYS:
@@ -143,7 +200,22 @@ def _check_keys(settings: Mapping[str, Any], also: Sequence[str], where: str) ->
 def _check_arm(arm: Arm, study: Study, where: str) -> None:
     check_subsets([*arm.fractions, *(arm.finetune_fractions or ())], study.seeds)
     if unknown := set(arm.protocols) - set(PROTOCOLS):
-        raise FocusError(f'{where}: {format_list(unknown)} is no protocol. Use probe or finetune.')
+        raise FocusError(
+            f'{where}: unknown protocol {format_list(unknown)}. Use probe or finetune.'
+        )
+    if unknown := set(arm.needs) - set(_NEEDS):
+        raise FocusError(
+            f'{where}: unknown need {format_list(unknown)}. Use {format_list(_NEEDS)}.'
+        )
+    if arm.pool not in ('mean', 'gaze') or arm.control not in (None, *CONTROLS):
+        raise FocusError(
+            f"{where}: `pool` is 'mean' or 'gaze', and `control` is one of {CONTROLS}."
+        )
+    if arm.control and (arm.pool != 'gaze' or 'finetune' in arm.protocols):
+        raise FocusError(
+            f"{where}: `control` is for a probe with pool='gaze'. In training, set the option "
+            'LoadGazeMap.control.'
+        )
     if arm.pretrained and not (arm.pretrained in study.arms and study.arms[arm.pretrained].config):
         raise FocusError(f'{where}: `pretrained` must name an arm that has a `config`.')
     if arm.pretrained and arm.config:

@@ -1,9 +1,11 @@
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from focus_plugin.evaluation.results import Fit, Results, ScoredImages
-from focus_plugin.reports.study import write_report
+from focus_plugin.reports.study import StudyReport, render_report
 from focus_plugin.reports.study_tables import ArmResults, score_frames
 
 LABELS = np.arange(400) % 2
@@ -14,7 +16,7 @@ def arm(name, wrong, seeds=(0,), prefix=''):
     predicted = np.where(np.arange(400) < wrong, 1 - LABELS, LABELS)
     images = ScoredImages([f'{prefix}{i}.png' for i in range(400)], LABELS.tolist(), None)
     fits = [Fit(1.0, seed, {}, {'test': np.eye(2)[predicted]}) for seed in seeds]
-    return ArmResults(name, 'probe', Results(['<i>', 'b'], [0, 1], {'test': images}, fits))
+    return ArmResults(name, 'probe', Results(['<i>', '=$b_$'], [0, 1], {'test': images}, fits))
 
 
 def test_a_paired_interval_finds_a_gain_that_separate_intervals_hide():
@@ -33,14 +35,31 @@ def test_only_the_same_images_and_seeds_are_paired():
     assert set(differences[['arm', 'minus', 'seeds']].itertuples(False, None)) == {('b', 'a', 1)}
 
 
-def test_every_format_holds_the_same_number_and_text_stays_text(tmp_path):
+def test_every_format_holds_the_same_number_and_text_stays_text():
     arms = [arm('a_1', 200), arm('b', 184)]
-    texts = dict(description='<script>', settings={'a_1': '<script>'}, missing=['<script>'])
-    write_report(tmp_path, arms, title='t', pairs=None, **texts)
-    assert pd.read_csv(tmp_path / 'scores.csv').query('metric == "accuracy"')['mean'].max() == 54
-    page, markdown, latex = (
-        (tmp_path / name).read_text() for name in ('report.html', 'tables.md', 'tables.tex')
-    )
+    rows = [dict(arm='a_1', protocol='probe', settings='<script>', title='<script>')]
+    files, _ = render_report(StudyReport('t', '<script>', arms, rows, missing=['<script>']))
+    scores = pd.read_csv(io.StringIO(files['scores.csv']))
+    assert scores.query('metric == "accuracy"')['mean'].max() == 54
+    assert "'=$b_$" in files['by_class.csv']
+    page, markdown, latex = (files[name] for name in ('report.html', 'tables.md', 'tables.tex'))
     assert all('54.0 [' in text and '+4.0 [' in text for text in (page, markdown, latex))
     assert '<script>' not in page and '<i>' not in page
     assert r'a\_1' in latex and r'100\% labels' in latex
+
+
+@pytest.mark.parametrize(
+    ('wrong', 'first', 'second'),
+    [
+        (40, 'The AUC was higher with ours than with plain: +15.0 points', 'Each control'),
+        (60, 'The AUC was higher', 'It is not clear that ours beats control'),
+        (98, 'There is no clear difference in AUC', 'It is not clear'),
+        (140, 'The AUC was lower', 'It is not clear'),
+    ],
+)
+def test_the_report_opens_with_the_comparison_that_was_fixed(wrong, first, second):
+    arms = [arm('plain', 100), arm('ours', wrong), arm('control', 60)]
+    rows = [dict(arm='control', protocol='probe', settings='', is_control=True)]
+    report = StudyReport('t', '', arms, rows, [('ours', 'control')], ('ours', 'plain'))
+    page = render_report(report)[0]['report.html']
+    assert f'<p class="answer">{first}' in page and f'<p>{second}' in page

@@ -19,13 +19,13 @@ MANUAL = (Path(__file__).parents[2] / 'docs/studies.md').read_text()
 def test_each_arm_has_its_own_config_whose_views_build(name):
     from mmpretrain.registry import TRANSFORMS
 
-    arms, configs = load_study(name).arms.values(), set()
+    arms, configs = load_study(name, dict(gaze_root='maps'), full=True).arms.values(), set()
     for arm in arms:
         source = (arm.config, arm.options) if arm.config else (arm.finetune, arm.finetune_options)
         config = load_config(source[0], cfg_options=source[1]).to_dict()
         for step in of_type(config['train_dataloader'], 'FocusViews', 'LoadGazeMap'):
             TRANSFORMS.build(step)
-        configs.add(digest(config, arm.weights, arm.pretrained))
+        configs.add(digest(config, arm.weights, arm.pretrained, arm.pool, arm.control))
     assert len(configs) == len(arms) > 1
     assert f'`{name}`' in MANUAL
 
