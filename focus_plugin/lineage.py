@@ -17,6 +17,7 @@ from .files import PathLike
 from .gaze.manifest import read_manifest
 from .images.copies import FINGERPRINT_BYTES
 from .images.digests import identify
+from .images.finding import common_folder
 
 FORMAT = 1
 _NO_FINGERPRINT = bytes(FINGERPRINT_BYTES)
@@ -179,10 +180,6 @@ class Lineage:
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise FocusError(f'{name} has a damaged lineage record. Make it again.') from error
         raise FocusError(f'{name} has a lineage record of a newer format. Update focus_plugin.')
-
-
-def common_folder(files: Iterable[PathLike]) -> str:
-    return os.path.commonpath({os.path.dirname(os.path.abspath(file)) for file in files})
 
 
 def _encode(fingerprints: Iterable[bytes]) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..lineage import common_folder
+from ..images.finding import common_folder
 from .patients import fill_in, group_numbers, patients_by_pattern, patients_in_headers
 from .split import Split
 

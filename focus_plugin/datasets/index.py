@@ -3,8 +3,9 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from ..errors import FocusError, format_list
 from ..files import PathLike
 from ..images import any_colour
-from ..images.finding import is_hidden, natural_key, walk_files
+from ..images.finding import is_hidden, is_image, natural_key, walk_files
 from ..images.naming import SPLITS, fold, split_name
 from .inventory import Inventory
 from .label_table import Columns
@@ -26,6 +27,10 @@ from .patients import (
     real_ids,
 )
 from .split import Split, describe
+
+_MOST_KEPT = 8
+_built: dict[tuple, tuple[int, 'DataIndex']] = {}
+_trusted: dict[tuple, 'DataIndex'] | None = None
 
 
 def load_index(
@@ -67,10 +72,34 @@ def load_index(
         default_patient_pattern=default_patient_pattern,
     )
     options = json.dumps({key: value for key, value in given.items() if value is not None})
-    files = dict(walk_files(root))
-    table = [root / Path(ann_file).expanduser()] if ann_file else []
-    state = hash((os.getcwd(), *files, *map(_state, [*files.values(), *table])))
-    return _build(root, options, use_splits_file, state)
+    key = (os.getcwd(), root, options, use_splits_file)
+    if _trusted is not None and key in _trusted:
+        return _trusted[key]
+    files = walk_files(root)
+    table: list[PathLike] = [root / Path(ann_file).expanduser()] if ann_file else []
+    state = hash((*files, *map(_state, files.values()), *map(_state, table)))
+    known_state, index = _built.pop(key, (None, None))
+    if index is None or state != known_state:
+        kinds = {path: is_image(entry) for path, entry in files.items()}
+        index = DataIndex(root, kinds, json.loads(options), use_splits_file)
+    _built[key] = state, index
+    if len(_built) > _MOST_KEPT:
+        del _built[next(iter(_built))]
+    if _trusted is not None:
+        _trusted[key] = index
+    return index
+
+
+@contextmanager
+def unchanging_data() -> Iterator[None]:
+    """Within this block, `load_index` looks at a folder only once, which helps on large ones."""
+    global _trusted
+    outer = _trusted
+    _trusted = {} if outer is None else outer
+    try:
+        yield
+    finally:
+        _trusted = outer
 
 
 def _state(file: PathLike) -> tuple[int, int] | None:
@@ -79,11 +108,6 @@ def _state(file: PathLike) -> tuple[int, int] | None:
     except OSError:  # reported when the file is read
         return None
     return status.st_size, status.st_ctime_ns
-
-
-@lru_cache(maxsize=8)
-def _build(root: Path, options: str, use_splits_file: bool, state: int) -> 'DataIndex':
-    return DataIndex(root, json.loads(options), use_splits_file)
 
 
 class DataIndex(Inventory):
@@ -195,7 +219,9 @@ class DataIndex(Inventory):
             raise FocusError(self._problem)
         if name and name not in SPLITS and not self._folders:
             # Such as `split='site_a'`: the root's folders are splits, and not classes.
-            index = DataIndex(self.root, self.options, use_splits_file=False, extra_split=name)
+            index = DataIndex(
+                self.root, self._files, self.options, use_splits_file=False, extra_split=name
+            )
             return index._split(name, fold, with_label, classes)
         return self._split(name, fold, with_label, classes)
 
@@ -290,8 +316,8 @@ class DataIndex(Inventory):
         numbers = {fold(name): label for label, name in enumerate(split.classes)}
         if not any(name.isdigit() for name in split.classes):  # numbers, named by the config
             numbers |= {str(label): label for label in range(len(split.classes))}
-        labels = {name: numbers.get(fold(name)) for row in set(names) for name in row}
-        if unknown := sorted(name for name, label in labels.items() if label is None):
+        labels = {name: numbers.get(fold(name), -1) for row in set(names) for name in row}
+        if unknown := sorted(name for name, label in labels.items() if label < 0):
             raise FocusError(
                 f'{self.root} has the classes {format_list(unknown)}, which are not in `classes` '
                 f'({format_list(split.classes)}). List every class as the data spells it.'

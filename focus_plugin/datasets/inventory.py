@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import FocusError, format_list
-from ..images.finding import is_image, walk_files
 from ..images.naming import SPLITS, ImageIndex, fold, split_name
 from . import layout
 from .label_table import UNCERTAIN, LabelTable, Row, clean, read_label_table
@@ -48,13 +47,18 @@ class Inventory:
     """
 
     def __init__(
-        self, root: Path, options: dict[str, Any], use_splits_file: bool, extra_split: str = ''
+        self,
+        root: Path,
+        files: dict[str, bool],
+        options: dict[str, Any],
+        use_splits_file: bool,
+        extra_split: str = '',
     ) -> None:
         self.root = root
         self.notes: list[str] = []
         # Raised only when a split is asked for: `focus split` and the leak check can do without.
         self._problem: str | None = None
-        files = {path: is_image(entry) for path, entry in walk_files(root)}
+        self._files = files  # whether each is an image
         images = [path for path in files if files[path]]
         others = [path for path in files if not files[path]]
         self._names = ImageIndex(images, root)

@@ -33,6 +33,9 @@ Columns = Mapping[str, str | Sequence[str]]
 _NUMBER = re.compile(r'[-+]?\d{1,25}([.,]\d+)?([eE][-+]\d\d?)?')
 _EMPTY = ('', '.', '-', '--', '?', 'nan', 'na', 'n/a', '#n/a', '#na', '#nv', '<na>', 'null')
 _FORMULA_ERROR = re.compile(r'#[A-Z/0]+[!?]')
+_FINDING_VALUES = ('1', '0', '-1', '')
+_YES_AND_NO = dict(yes='1', true='1', no='0', false='0')
+_MOST_SPELLINGS = 20
 _NO_FINDING = ('no_finding', 'no_findings')
 # Columns of 0 and 1 that describe the patient or the file.
 _NOT_FINDINGS = re.compile(
@@ -246,24 +249,31 @@ def _findings(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted({name for name in names if name and column_name(name) not in _NO_FINDING}))
 
 
+def _finding_value(text: str) -> str:
+    return _YES_AND_NO.get(text.lower()) or clean(text)
+
+
+def _holds_a_finding(cells: pd.Series) -> bool:
+    """Mostly 1, 0 and -1. A stray value is then reported, and does not drop the finding."""
+    counts = cells[cells != ''].value_counts()
+    values = [_finding_value(text) for text in counts.index[:_MOST_SPELLINGS]]
+    fitting = sum(n for n, value in zip(counts, values, strict=False) if value in _FINDING_VALUES)
+    may_count_things = all(map(_NUMBER.fullmatch, values))
+    return any(values) and fitting >= (0.98 if may_count_things else 0.5) * counts.sum()
+
+
 def _finding_columns(cells: pd.DataFrame, candidates: list[str]) -> list[str]:
-    """As in CheXpert: two or more columns that hold nothing but 1, 0, -1 and blanks."""
-    found = [
-        name
-        for name in candidates
-        if not _NOT_FINDINGS.fullmatch(name)
-        and len(values := cells[name].unique()) < 20
-        and {'1', '0', '-1'} >= set(map(clean, values)) - {''} > set()
-    ]
+    """As in CheXpert: two or more columns of 1, 0, -1 and blanks."""
+    found = [n for n in candidates if not _NOT_FINDINGS.fullmatch(n) and _holds_a_finding(cells[n])]
     return found if len(found) > 1 else []
 
 
 def _labels_in_columns(
     table: LabelTable, cells: pd.DataFrame, titles: Mapping[str, str], uncertain: str
 ) -> list[tuple[str, ...] | None]:
-    values = pd.DataFrame({name: _cleaned(cells[name]) for name in cells}, index=cells.index)
+    values = cells.apply(lambda column: column.map({t: _finding_value(t) for t in column.unique()}))
     for name in values:
-        if (wrong := ~values[name].isin(['1', '0', '-1', ''])).any():
+        if (wrong := ~values[name].isin(_FINDING_VALUES)).any():
             raise FocusError(
                 f'{table.path}, line {wrong.idxmax()}: {titles[name]} is '
                 f"{cells[name][wrong.idxmax()]!r}. A finding's column holds 1, 0, -1 or nothing."

@@ -68,7 +68,7 @@ def write_off_centre(
         template = read_map(gaze_root) if gaze_root.is_file() else None
         placer = _Placer(data_root, template, strips, draft, size, round(size / canvas), seed)
         parallel_map(placer, list(zip(images.paths, maps, strict=True)), 'Placing images')
-        for table in filter(None, (index.table and index.table.path, index.splits_file)):
+        for table in filter(None, (index.table.path if index.table else None, index.splits_file)):
             shutil.copyfile(table, draft / 'images' / table.name)
     return len(images)
 

@@ -62,7 +62,7 @@ def similar_pairs(
     usable = np.flatnonzero([any(other) for other in others])
     if not len(usable):
         return
-    signs = _signs([others[index] for index in usable])
+    signs = _signs([others[index] for index in usable.tolist()])
     step = max(1, _BLOCK // len(usable))
     for start in range(0, len(queries), step):
         stop = min(start + step, len(queries))

@@ -3,24 +3,21 @@
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from xxhash import xxh3_128, xxh3_128_digest
+from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
 from ..errors import FocusError
 from ..files import PathLike
 from ..parallel import parallel_map
 from . import cache, copies
+from .finding import common_folder
 from .reading import reference_pixels
 
-# Decoding this many files of this size is slow enough to keep the outcome on disk.
+# For so many files, the outcome is kept on disk too: about 100 bytes each.
 _MANY_FILES = 100
-_LARGE_FILE = 2**18
-
-_State = tuple[str, int, int]
 
 
 class Identity(NamedTuple):
@@ -29,53 +26,79 @@ class Identity(NamedTuple):
     digest: str  # of the grey pixels
     colour: str  # of the colours, or ''
     fingerprint: bytes
-    side: int
+    side: int  # the shorter one, up to 255
+
+    @classmethod
+    def unpack(cls, data: bytes) -> 'Identity':
+        colour = data[16:32].hex() if any(data[16:32]) else ''
+        return cls(data[:16].hex(), colour, data[33:], data[32])
+
+    def pack(self) -> bytes:
+        digests = bytes.fromhex(self.digest + self.colour).ljust(32, b'\0')
+        return digests + bytes([self.side]) + self.fingerprint
 
 
-# Runs and studies ask for the same files several times. By path, size and time of change.
-_identities: dict[_State, Identity] = {}
+# Runs and studies ask for the same files several times.
+_identities: dict[bytes, Identity] = {}
 _comparisons: dict[tuple[Identity, Identity], bool] = {}
 
 
-def _state(file: PathLike) -> _State:
+def _state(file: PathLike) -> bytes:
+    """A key that changes with the file."""
     try:
         stat = os.stat(file)
     except OSError as error:
         raise FocusError(f'{file} cannot be read: {error.strerror}. Check its path.') from error
-    return os.path.abspath(file), stat.st_size, stat.st_ctime_ns
+    state = (os.path.basename(file), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    return xxh3_128_digest(ascii(state).encode())
 
 
-def _measure(file: str) -> np.ndarray:
+def _identify(file: PathLike) -> Identity:
     pixels = reference_pixels(file)
     grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
-    grey = np.ascontiguousarray(grey)
-    digest = xxh3_128(repr((*grey.shape, 1)).encode())
-    digest.update(grey.data)
+    digest = xxh3_128_hexdigest(repr((*grey.shape, 1)).encode() + grey.tobytes())
     has_colour = pixels.ndim == 3 and (pixels != grey[..., None]).any()
-    colour = xxh3_128_digest(pixels.tobytes()) if has_colour else bytes(16)
-    side = bytes([min(*grey.shape, 255)])
-    return np.frombuffer(digest.digest() + colour + side + copies.fingerprint(grey), np.uint8)
+    colour = xxh3_128_hexdigest(pixels.tobytes()) if has_colour else ''
+    return Identity(digest, colour, copies.fingerprint(grey), min(*grey.shape, 255))
 
 
-def _identify(file: str, remember: bool) -> Identity:
-    if remember and os.path.getsize(file) > _LARGE_FILE:
-        key = ('identity', 1, cache.file_key(file))
-        if (measured := cache.load(key)) is None:
-            measured = _measure(file)
-            with suppress(FocusError):  # without a cache, the file is decoded each time
-                cache.store(key, measured)
-    else:
-        measured = _measure(file)
-    data = measured.tobytes()
-    return Identity(data[:16].hex(), data[16:32].hex().lstrip('0'), data[33:], data[32])
+def _cache_key(files: Sequence[PathLike]) -> tuple:
+    return 'identities', 1, os.path.realpath(common_folder(files))
+
+
+def _stored(key: tuple) -> dict[bytes, bytes]:
+    rows = cache.load(key)
+    return {} if rows is None else {row[:16]: row[16:] for row in map(bytes, rows)}
+
+
+def remember(files: Sequence[PathLike], identities: Sequence[Identity]) -> None:
+    """Keep what `identify` found, here or in another process."""
+    found = dict(zip(map(_state, files), identities, strict=True))
+    _identities.update(found)
+    if len(files) < _MANY_FILES:
+        return
+    stored = _stored(key := _cache_key(files))
+    if new := {state: found[state].pack() for state in found if state not in stored}:
+        rows = [state + packed for state, packed in (stored | new).items()]
+        with suppress(FocusError):  # without a cache, the files are decoded each time
+            cache.store(key, np.frombuffer(b''.join(rows), np.uint8).reshape(len(rows), -1))
 
 
 def identify(files: Iterable[PathLike]) -> list[Identity]:
-    states = [_state(file) for file in files]
-    if new := [state for state in states if state not in _identities]:
-        work = partial(_identify, remember=len(new) >= _MANY_FILES)
-        found = parallel_map(work, [state[0] for state in new], 'Checking images')
+    """Decode the files that this process and the cache do not know yet. No pixels are cached."""
+    files = list(files)
+    states = list(map(_state, files))
+    new = {
+        state: file for state, file in zip(states, files, strict=True) if state not in _identities
+    }
+    stored = _stored(_cache_key(files)) if new else {}
+    for state in stored.keys() & new.keys():
+        _identities[state] = Identity.unpack(stored[state])
+        del new[state]
+    if new:
+        found = parallel_map(_identify, list(new.values()), 'Checking images')
         _identities.update(zip(new, found, strict=True))
+        remember(files, [_identities[state] for state in states])
     return [_identities[state] for state in states]
 
 
@@ -85,7 +108,7 @@ def content_digests(files: Iterable[PathLike]) -> list[str]:
 
 
 def content_digest(file: PathLike) -> str:
-    return _identify(os.fspath(file), remember=False).digest
+    return _identify(file).digest
 
 
 def _same_image(files: tuple[PathLike, PathLike]) -> bool:

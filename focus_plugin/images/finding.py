@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..errors import FocusError
 from ..files import PathLike
@@ -39,6 +39,10 @@ def is_dicom(path: PathLike) -> bool:
     )
 
 
+def common_folder(files: Iterable[PathLike]) -> str:
+    return os.path.commonpath([os.path.abspath(f) for f in set(map(os.path.dirname, files))])
+
+
 def is_hidden(name: str) -> bool:
     return name.startswith(_NOT_DATA)
 
@@ -50,24 +54,29 @@ def is_image(entry: os.DirEntry[str]) -> bool:
     return name != 'dicomdir' and entry.is_file() and is_dicom(entry.path)
 
 
-def walk_files(
-    folder: PathLike, prefix: str = '', parents: frozenset[str] = frozenset()
+def _walk(
+    folder: str, prefix: str, real: tuple[str, ...]
 ) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Every visible file at any depth, with its relative POSIX path, in natural order."""
-    real = os.path.realpath(folder)
-    if real in parents:  # a link back to a folder above
-        return
-    for entry in sorted(os.scandir(folder), key=lambda entry: natural_key(entry.name)):
-        if is_hidden(entry.name):
-            continue
-        if entry.is_dir():
-            yield from walk_files(entry.path, f'{prefix}{entry.name}/', parents | {real})
-        else:
+    """`real` holds the folder and those above it, with links resolved."""
+    entries = [entry for entry in os.scandir(folder) if not is_hidden(entry.name)]
+    if len(entries) > 1:
+        entries.sort(key=lambda entry: natural_key(entry.name))
+    for entry in entries:
+        if not entry.is_dir():
             yield prefix + entry.name, entry
+            continue
+        target = os.path.realpath(entry) if entry.is_symlink() else real[-1] + os.sep + entry.name
+        if target not in real:  # not a link back to a folder above
+            yield from _walk(entry.path, f'{prefix}{entry.name}/', (*real, target))
+
+
+def walk_files(root: PathLike) -> dict[str, os.DirEntry[str]]:
+    """Every visible file at any depth, by its relative POSIX path, in natural order."""
+    return dict(_walk(os.fspath(root), '', (os.path.realpath(root),)))
 
 
 def find_images(root: PathLike) -> list[str]:
     """The images at any depth under `root`, as relative POSIX paths in natural order."""
     if not os.path.isdir(root):
         raise FocusError(f'{root} is not a folder. Give the folder that holds the images.')
-    return [path for path, entry in walk_files(root) if is_image(entry)]
+    return [path for path, entry in walk_files(root).items() if is_image(entry)]

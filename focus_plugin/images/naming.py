@@ -1,5 +1,6 @@
 """Matching a name, as a person or another program wrote it, to an image."""
 
+import os
 import re
 import unicodedata
 from collections import defaultdict
@@ -34,19 +35,21 @@ def _parts(name: str) -> tuple[Folders, str]:
     return tuple(_SPELLINGS.get(folder, folder) for folder in folders), file
 
 
+def _subfolders(folder: Path) -> list[Path]:
+    return [path for path in folder.glob('*') if path.is_dir()]
+
+
 def _surroundings(root: PathLike) -> tuple[Folders, set[str]]:
-    """If `root` is one split or one of its classes: those folders, and the ones beside them."""
-    folder = Path(root).expanduser().absolute()
+    """If `root` is one split or one of its classes: those folders, and all splits and classes."""
+    folder = Path(os.path.abspath(os.path.expanduser(root)))
     for chain in ([folder], [folder.parent, folder]):
         if split_name(chain[0].name) in SPLITS:
-            beside = {
-                split_name(other.name)
-                for link in chain
-                for other in link.parent.iterdir()
-                if other.is_dir() and (link != chain[0] or split_name(other.name) in SPLITS)
-            }
-            if len(chain) == 1 or len(beside.intersection(SPLITS)) > 1:
-                return tuple(split_name(link.name) for link in chain), beside
+            splits = [p for p in _subfolders(chain[0].parent) if split_name(p.name) in SPLITS]
+            # A data set that merely lies in a folder called `test` is no class of it.
+            if len(chain) == 1 or len(splits) > 1:
+                known = [*splits, *(path for split in splits for path in _subfolders(split))]
+                above = tuple(split_name(path.name) for path in chain)
+                return above, {split_name(path.name) for path in known}
     return (), set()
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from focus_plugin.datasets.index import load_index
+from focus_plugin.datasets.index import load_index, unchanging_data
 from focus_plugin.errors import FocusError
 from focus_plugin.images import find_images
 from focus_plugin.images.naming import ImageIndex
@@ -107,7 +107,10 @@ def table(root, text, name='labels.csv'):
 def test_the_index_is_built_once_and_follows_changes(tmp_path):
     make(tmp_path, 'a/1.png', 'b/2.png')
     assert load_index(tmp_path) is load_index(tmp_path)
-    make(tmp_path, 'b/3.png')
+    with unchanging_data():
+        load_index(tmp_path)
+        make(tmp_path, 'b/3.png')
+        assert len(list_split(tmp_path)) == 2
     assert len(list_split(tmp_path)) == 3
 
 
@@ -220,6 +223,13 @@ def test_a_column_for_each_finding_as_chexpert_writes_them(uncertain, labels, tm
     assert f'counts as {uncertain or "absent"}' in found.notes[0]
 
 
+def test_a_stray_cell_does_not_drop_a_finding(tmp_path):
+    make(tmp_path, '1.png', '2.png', '3.png')
+    table(tmp_path, 'image,visit,Edema,Mass\n1,0,TRUE,1\n2,1,FALSE,0\n3,2,FALSE,#REF!\n')
+    with pytest.raises(FocusError, match="line 4: Mass is '#REF!'"):
+        list_split(tmp_path)
+
+
 def test_one_finding_in_every_row_is_a_class(tmp_path):
     make(tmp_path, '1.png', '2.png')
     table(tmp_path, 'image,MEL,NV\n1,0.0,1.0\n2,1.0,0.0\n')
@@ -260,9 +270,26 @@ def test_patients_folders_do_not_become_classes_beside_an_unknown_column(tmp_pat
     ],
 )
 def test_a_name_cannot_say_another_split_or_class(name, root, is_found, tmp_path):
-    make(tmp_path, 'train/0/001.png', 'train/1/002.png', 'test/1/003.png')
+    make(tmp_path, 'train/0/001.png', 'train/2/002.png', 'test/1/003.png')
     names = ImageIndex(find_images(tmp_path / root), tmp_path / root)
     assert bool(names.matches(name)) == is_found == (names.conflict(name) is None)
+
+
+@pytest.mark.parametrize(
+    ('name', 'found'),
+    [
+        ('C:\\x\\p1\\IM1', ['p1/IM1']),
+        ('IM1', ['p1/IM1', 'p2/IM1']),
+        ('p3/IM1', ['p1/IM1', 'p2/IM1']),
+        ('b.JPG', ['b.jpg']),
+        ('b', ['b.jpg', 'b.png']),
+        ('1.2.840.7', ['1.2.840.7.dcm']),
+        ('1.2.840', []),
+    ],
+)
+def test_names_find_their_images(name, found):
+    images = ['p1/IM1', 'p2/IM1', 'b.jpg', 'b.png', '1.2.840.7.dcm']
+    assert ImageIndex(images).matches(name) == found
 
 
 def test_one_file_name_in_every_patients_folder_is_matched_in_linear_time():

@@ -151,4 +151,5 @@ def test_digests_write_no_pixels_to_the_cache(tmp_path, monkeypatch):
     first = content_digests([tmp_path / 'a.png'])
     assert max(file.stat().st_size for file in tmp_path.glob('cache/**/*.npy')) < 300
     monkeypatch.setattr('focus_plugin.images.digests.reference_pixels', None)
-    assert content_digests([shutil.move(tmp_path / 'a.png', tmp_path / 'b.png')]) == first
+    monkeypatch.setattr('focus_plugin.images.digests._identities', {})
+    assert content_digests([tmp_path / 'a.png']) == first

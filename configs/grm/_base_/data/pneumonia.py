@@ -9,5 +9,7 @@ split = dict(
 )
 train_dataloader = dict(dataset=dict(data_root='data/pneumonia', **split))
 val_dataloader = dict(dataset=dict(data_root='data/pneumonia', **split))
-test_dataloader = dict(dataset=dict(data_root='data/pneumonia'))
+test_dataloader = dict(
+    dataset=dict(data_root='data/pneumonia', patient_pattern=split['patient_pattern'])
+)
 del split
