@@ -4,7 +4,6 @@ import base64
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +13,7 @@ from xxhash import xxh3_128_hexdigest
 
 from .errors import FocusError
 from .files import PathLike
-from .gaze.manifest import read_manifest
+from .gaze.manifest import find_manifest
 from .images.copies import FINGERPRINT_BYTES
 from .images.digests import identify
 from .images.finding import common_folder
@@ -129,11 +128,8 @@ class Lineage:
     def of_maps(cls, gaze_root: PathLike) -> 'Lineage':
         """The record of the map folder that `gaze_root` is, or lies in."""
         path = Path(gaze_root).expanduser()
-        manifest = read_manifest(path)
-        for folder in (*path.resolve().parents, *path.absolute().parents):
-            with suppress(FocusError):  # another program's maps.json
-                manifest = manifest or read_manifest(folder)
-        if manifest is None:
+        manifest = find_manifest(path)[1]
+        if not manifest:
             unknown = f'the maps in {gaze_root} do not say how they were made'
             return cls() if path.is_file() else cls.unknown(unknown)
         if 'lineage' in manifest:

@@ -69,7 +69,7 @@ class LabelledData:
             raise FocusError('A data set has no labels, or no image files, so it cannot be scored.')
         if train.multi_label:
             return cls(train.root, train.classes, dict(splits), fold)
-        classes = [train.classes[label] for label in np.unique(train.labels)]  # type: ignore[arg-type]
+        classes = [train.classes[label] for label in np.flatnonzero(train.class_counts())]
         if len(classes) < 2:
             raise FocusError(
                 f'{train.root} has only the class {format_list(classes)}. Two are needed. If that '
@@ -111,14 +111,6 @@ class LabelledData:
         assert split.labels is not None
         return ScoredImages(split.paths, split.labels.tolist(), split.groups)
 
-    def missing_classes(self) -> list[str]:
-        """A sentence for each split that lacks a class."""
-        return [
-            f'The {name} split has no image of {format_list(lacking, 20)}.'
-            for name, split in self.splits.items()
-            if len(lacking := np.array(self.classes)[~split.label_matrix().any(axis=0)])
-        ]
-
     def check(
         self,
         lineage: Lineage | None = None,
@@ -127,32 +119,3 @@ class LabelledData:
     ) -> LeakCheck:
         """Raise on a leak between the splits or from `lineage`. See `check_leaks`."""
         return check_leaks(self.splits, lineage, label_subsets, allow_overlap)
-
-    # TRANSITION: the rest goes when its callers have moved.
-
-    @classmethod
-    def of_listings(cls, root: Any, listings: Any, patient_pattern: Any = None) -> Self:
-        from ..datasets.patients import group_numbers, patients_by_pattern
-
-        splits = {}
-        for name, it in listings.items():
-            blank = [''] * len(it.paths)
-            by_name = patient_pattern and patients_by_pattern(it.paths, patient_pattern)
-            ids = it.patients or by_name or blank
-            labels = np.array(it.labels)
-            splits[name] = Split(root, it.paths, ids, group_numbers(ids), blank, it.classes, labels)
-        data = cls.of_splits(splits)
-        data.check()
-        return data
-
-    def check_maps(self, gaze_roots: Any, subsets: Any) -> None:
-        subsets = list(subsets)
-        for root in gaze_roots:
-            self.check(Lineage.of_maps(root), subsets)
-
-    def check_leaks(self, seen: Any) -> None:
-        for what, images in seen.items():
-            self.check(Lineage._of_old_record(images, what, what, False))
-
-
-Split.scored = lambda s: ScoredImages(s.paths, s.labels.tolist(), s.groups)  # type: ignore[attr-defined]

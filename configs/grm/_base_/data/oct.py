@@ -6,7 +6,5 @@ _base_ = ['images.py']
 split = dict(patient_pattern=r'(?<=-)\d+(?=-)', val_share=0.2, min_val=100)
 train_dataloader = dict(dataset=dict(data_root='data/oct', **split))
 val_dataloader = dict(dataset=dict(data_root='data/oct', **split))
-test_dataloader = dict(
-    dataset=dict(data_root='data/oct', patient_pattern=split['patient_pattern'])
-)
+test_dataloader = dict(dataset=dict(data_root='data/oct', patient_pattern=split['patient_pattern']))
 del split

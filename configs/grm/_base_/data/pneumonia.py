@@ -5,7 +5,7 @@ _base_ = ['images.py']
 # prefix has its own numbering: person1_bacteria and person1_virus are two patients.
 # One release has a val/ of 16 images, too few to choose on. The paper holds out 600 of 5232.
 split = dict(
-    patient_pattern=r'^(?:person\d+_[a-z]+|(?:NORMAL2-)?[A-Z]+-\d+)', val_share=0.115, min_val=100
+    patient_pattern=r'person\d+(?:_[a-z]+)?|(?:NORMAL2-)?[A-Z]+-\d+', val_share=0.115, min_val=100
 )
 train_dataloader = dict(dataset=dict(data_root='data/pneumonia', **split))
 val_dataloader = dict(dataset=dict(data_root='data/pneumonia', **split))
