@@ -1,6 +1,7 @@
 """Making a config fit the pre-trained weights that it starts from."""
 
 import inspect
+import math
 import os
 from collections.abc import Iterable
 from functools import cached_property
@@ -33,6 +34,8 @@ _OF_THE_RUN = (
     *('drop_path_rate', 'out_layers', 'dynamic_img_size'),
 )
 _DEPTH_NAMES = ('layer_count', 'num_stages', 'num_layers')
+# The fraction of a backbone's weights that must be found for it to count as the same network.
+_ENOUGH = 0.75
 _AVERAGE = 'GlobalAveragePooling'
 _TRIAL_SIZE = (224, 224)
 
@@ -65,7 +68,7 @@ def apply_backbone(cfg: Config, source: str | None = None, given: Iterable[str] 
         return
     old, new, preprocessing = _Network(backbone), _Network(described[0]), described[1]
     by_hand = {key.rpartition('.')[2] for key in given}
-    if replaced := not old.has_layers_of(new):
+    if replaced := not old.can_start_from(new):
         own_rate = by_hand & {'lr', 'optimizer', 'paramwise_cfg', 'optim_wrapper'}
         if new.is_transformer and not (old.is_transformer or own_rate):
             _use_transformer_rates(cfg)
@@ -138,8 +141,8 @@ class _Network:
     def is_transformer(self) -> bool:
         return any(type(part).__name__.endswith('Attention') for part in self.module.modules())
 
-    def has_layers_of(self, other: '_Network') -> bool:
-        """The input layer may differ in its channels."""
+    def can_start_from(self, other: '_Network') -> bool:
+        """It may lack the other's last stages, or have an adapter or another input layer."""
         if self.settings == other.settings:
             return True
         if type_name(self.settings) == type_name(other.settings) == _TIMM:
@@ -149,7 +152,11 @@ class _Network:
             {name.removeprefix('timm_model.'): p.shape for name, p in n.module.named_parameters()}
             for n in (self, other)
         )
-        return ours.keys() == theirs.keys() and len(ours.items() - theirs.items()) <= 1
+        # A ResNet-101 holds every weight of a ResNet-50, and more in the same stages.
+        stages = {name.partition('.')[0] for name in ours}
+        deeper = any(name.partition('.')[0] in stages for name in theirs.keys() - ours.keys())
+        filled = len(ours.items() & theirs.items()) >= _ENOUGH * len(ours)
+        return filled and not deeper and self.layer_count <= (other.layer_count or math.inf)
 
 
 def _use_transformer_rates(cfg: Config) -> None:

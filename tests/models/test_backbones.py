@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import timm
 import torch
+from mmengine.config import Config
 from safetensors.torch import save_file
 
 from focus_plugin import checkpoints
@@ -137,6 +138,23 @@ def test_a_backbone_that_the_weights_fit_stays_as_it_is():
     assert config.model.backbone.init_cfg.checkpoint == 'hf://timm/resnet18.tv_in1k'
     assert (config.model.backbone.depth, config.model.neck.in_channels) == (18, 512)
     assert config.model.backbone.norm_cfg.type == 'SyncBN'
+
+
+@pytest.mark.parametrize(
+    ('changes', 'weights', 'stays'),
+    [
+        (dict(num_stages=3, strides=(1, 2, 1), dilations=(1, 1, 2), out_indices=(2,)), 18, True),
+        (dict(in_channels=1), 18, True),
+        ({}, 34, False),
+        (dict(depth=34), 18, False),
+    ],
+)
+def test_a_variant_of_the_weights_network_stays_and_another_depth_does_not(changes, weights, stays):
+    backbone = dict(type='ResNet', depth=18) | changes
+    config = Config(dict(model=dict(backbone=backbone)))
+    apply_backbone(config, f'hf://timm/resnet{weights}')
+    del config.model.backbone.init_cfg
+    assert config.model.backbone == (backbone if stays else dict(type='ResNet', depth=weights))
 
 
 def test_settings_by_hand_are_kept():
