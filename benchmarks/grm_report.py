@@ -29,6 +29,7 @@ def measures(run: dict[str, np.ndarray], split: str) -> dict[str, np.ndarray]:
         'Balanced accuracy': whole['balanced_accuracy'],
         'AUC': whole['auc'],
         'Balanced accuracy, top region hidden': hidden['balanced_accuracy'],
+        'AUC, top region hidden': hidden['auc'],
     }
     if np.isfinite(covered := run[f'{split}_covered']).all():
         result['Tumour covered'] = 100 * covered @ weights / weights.sum(0)
