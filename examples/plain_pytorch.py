@@ -5,7 +5,7 @@ It pre-trains a ResNet-18 by SimCLR on Focus views, then fine-tunes it with Guid
     python examples/plain_pytorch.py IMAGES MAPS
 
 IMAGES holds train/CLASS/ and val/CLASS/. MAPS holds a PNG map for each training image, at the
-image's own relative path. `focus demo` writes such folders.
+image's own relative path. After `focus demo`, use work_dirs/demo/images and work_dirs/demo/maps.
 """
 
 import argparse

@@ -47,7 +47,7 @@ def _demo_arguments(parser: argparse.ArgumentParser) -> None:
 def _demo(args: argparse.Namespace) -> None:
     from ..study.demo import run_demo
 
-    run_demo(args.out, args.quick)
+    run_demo(args.out, args.quick, args.seed, args.overwrite)
 
 
 def _preview_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,10 +61,10 @@ def _preview_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _preview(args: argparse.Namespace) -> None:
-    from ..apis.train import load_config, parse_options
+    from ..apis.train import load_config
+    from ..engine.options import parse_options
     from ..images import write_png
     from ..outputs import claim_file
-    from ..reports.pictures import contact_sheet
     from ..reports.preview import Preview
 
     if not args.out.lower().endswith('.png'):
@@ -73,7 +73,7 @@ def _preview(args: argparse.Namespace) -> None:
     preview = Preview(load_config(args.config, args.data_root, args.gaze_root, cfg_options=options))
     print(preview.data_table(), end='\n\n')
     with claim_file(args.out, 'preview', overwrite=args.overwrite) as temporary:
-        write_png(temporary, contact_sheet(preview.rows(args.images, args.views, args.seed)))
+        write_png(temporary, preview.sheet(args.images, args.views, args.seed))
     print(*preview.summaries(), f'Wrote {args.out}', sep='\n')
 
 

@@ -1,8 +1,9 @@
-"""The rows of a contact sheet that shows what a config's pipeline does to its images."""
+"""A contact sheet that shows what a config's pipeline does to its images."""
 
 import copy
 import math
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from mmengine.config import Config
@@ -10,15 +11,20 @@ from mmengine.dataset import Compose
 from mmengine.registry import DATASETS, init_default_scope
 
 from .. import tally
-from ..compat.seeding import seed_all
 from ..config_tree import datasets_in, of_type, type_name
 from ..datasets.built import split_of
 from ..datasets.split import describe
 from ..errors import FocusError
-from .pictures import overlay
+from ..seeding import seed_all
+from .pictures import contact_sheet, overlay
 
-Cell = tuple[np.ndarray, str]
 _COUNTED_VIEWS = 300
+
+
+class Tile(NamedTuple):
+    image: np.ndarray
+    caption: str
+    kept: float | None = None  # the fraction of the gaze that a view kept
 
 
 def _single_views(transforms: list[dict]) -> list[list[dict]]:
@@ -54,16 +60,16 @@ class _Renderer:
         self.kept: list[float] = []
         self.fallbacks = 0
 
-    def __call__(self, sample: dict, index: int) -> Cell:
+    def __call__(self, sample: dict, index: int) -> Tile:
         tally.drain()
         image = self.pipelines[index % len(self.pipelines)](copy.deepcopy(sample))['img']
         guided = [counts for *counts, empty in tally.drain().values() if not empty]
-        caption = 'view'
-        if guided:
-            self.kept.append(math.prod(kept / count for count, kept, _ in guided))
-            self.fallbacks += any(fell_back for *_, fell_back in guided)
-            caption = f'{self.name}: {self.kept[-1]:.0%} kept'
-        return np.asarray(image[0] if isinstance(image, list) else image), caption
+        view = np.asarray(image[0] if isinstance(image, list) else image)
+        if not guided:
+            return Tile(view, 'view')
+        self.kept.append(math.prod(kept / count for count, kept, _ in guided))
+        self.fallbacks += any(fell_back for *_, fell_back in guided)
+        return Tile(view, f'{self.name}: {self.kept[-1]:.0%} kept', self.kept[-1])
 
     def summary(self) -> str:
         text = (
@@ -94,21 +100,25 @@ class Preview:
     def data_table(self) -> str:
         return describe({'train': split_of(self._dataset)})
 
-    def rows(self, images: int = 6, views: int = 3, seed: int = 0) -> list[list[Cell]]:
+    def rows(self, images: int = 6, views: int = 3, seed: int = 0) -> list[list[Tile]]:
         """For each of some images: the image, its gaze, guided views, and unguided views."""
         seed_all(seed)
         rows = []
         chosen = np.sort(np.random.permutation(len(self._dataset))[:images])
         for index in chosen:
             sample = self._dataset[int(index)]
-            row: list[Cell] = [(sample['img'], Path(sample.get('img_path', 'image')).name)]
+            row = [Tile(sample['img'], Path(sample.get('img_path', 'image')).name)]
             if has_gaze := 'gaze_map' in sample:
-                row.append((overlay(sample['img'], sample['gaze_map']), 'gaze'))
+                row.append(Tile(overlay(sample['img'], sample['gaze_map']), 'gaze'))
             count = max(views, math.ceil(_COUNTED_VIEWS / len(chosen))) if has_gaze else views
             for render in self._renderers:
                 row += [render(sample, view) for view in range(count)][:views]
             rows.append(row)
         return rows
+
+    def sheet(self, images: int, views: int, seed: int) -> np.ndarray:
+        rows = self.rows(images, views, seed)
+        return contact_sheet([[(tile.image, tile.caption) for tile in row] for row in rows])
 
     def summaries(self) -> list[str]:
         """The gaze that `rows` kept, with and without guidance. It samples more than it shows."""

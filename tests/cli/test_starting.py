@@ -8,6 +8,8 @@ import pytest
 from focus_plugin import doctor
 from focus_plugin.apis.train import load_config
 from focus_plugin.cli import main
+from focus_plugin.datasets.phantoms import render_chest
+from focus_plugin.evaluation.results import Results
 from focus_plugin.images import read_image, write_png
 from focus_plugin.reports.preview import Preview
 
@@ -18,13 +20,34 @@ def test_help_imports_nothing_heavy():
     assert not {'numpy', 'torch', 'cv2', 'pandas', 'mmengine'} & set(loaded)
 
 
-def test_the_demo_goes_all_the_way_and_spares_other_files(tmp_path, capsys):
-    (tmp_path / 'thesis.tex').write_text('mine')
+def test_the_demo_ends_with_the_accuracy_of_its_own_classifiers(tmp_path, capsys):
+    assert main(['demo', '--quick', '--out', str(tmp_path)]) == 0
+    printed = capsys.readouterr().out
+    assert 'Synthetic chest slices' in printed
+    for line, arm in zip(printed.splitlines()[-3:], ['unguided', 'control', 'guided'], strict=True):
+        results = Results.load(tmp_path / arm)
+        right = results.fits[0].probabilities['test'].argmax(1) == results.splits['test'].labels
+        assert f'| {100 * right.mean():.1f} [' in line
+        assert results.maps_used == (0 if arm == 'unguided' else 16)
+    for name in ('preview.png', 'result.png'):
+        colourfulness = np.ptp(read_image(tmp_path / name), axis=2)
+        assert (colourfulness > 80).sum() > 200 and (tmp_path / name).stat().st_size < 300_000
+
+    (tmp_path / 'export.csv').write_text('mine')
     assert main(['demo', '--quick', '--out', str(tmp_path)]) == 1
-    assert main(['demo', '--quick', '--out', str(out := tmp_path / 'demo')]) == 0
-    assert 'Synthetic knees' in capsys.readouterr().out
-    assert len(list(out.glob('maps/*/*/*.png'))) == 70 and (out / 'probe/results.json').is_file()
-    assert read_image(out / 'preview.png').std() > 30
+    assert main(['demo', '--quick', '--out', str(tmp_path / 'guided')]) == 1
+    assert (tmp_path / 'export.csv').read_text() == 'mine'
+
+
+def test_a_chest_phantoms_class_changes_only_what_the_gaze_rests_on():
+    for seed in range(5):
+        images, fixations = zip(
+            *(render_chest(label, 96, np.random.default_rng(seed)) for label in range(4)),
+            strict=True,
+        )
+        differing = np.argwhere(np.ptp(images, axis=0) > 5)[:, ::-1]
+        assert 30 < len(differing) < 0.04 * 96**2
+        assert np.abs(differing.mean(0) - fixations[0][:, :2].mean(0)).max() < 3
 
 
 def test_preview_shows_guided_views_keeping_more(knees):
@@ -34,7 +57,7 @@ def test_preview_shows_guided_views_keeping_more(knees):
     kept = {'guided': [], 'unguided': []}
     for row in Preview(cfg).rows(images=10, views=4):
         assert row[1][1] == 'gaze'
-        for _, caption in row[2:]:
+        for _, caption, _ in row[2:]:
             kept[caption.split(':')[0]].append(int(caption.split()[1][:-1]))
     assert len(kept['guided']) == 40 and min(kept['guided']) >= 72 > min(kept['unguided'])
     assert np.mean(kept['guided']) > np.mean(kept['unguided'])

@@ -76,6 +76,3 @@ def render_views_on_device(loader: DataLoader, model: Any) -> bool:
     loader.collate_fn = _collate
     preprocessor.forward = partial(_preprocess, preprocessor, preprocessor.forward)
     return True
-
-
-draw_views_on_device = render_views_on_device
