@@ -23,6 +23,7 @@ LOCATIONS = {
         'engine.hooks.gaze_score',
         'engine.runner',
     ],
+    'RUNNERS': ['engine.runner'],
     'LOOPS': ['engine.loops'],
     'OPTIMIZERS': ['engine.optim.lars'],
     'OPTIM_WRAPPERS': ['engine.optim.auto_amp'],
@@ -41,5 +42,5 @@ def _add_locations(locations: dict[str, list[str]], registries: ModuleType) -> N
 def install() -> None:
     register_post_import_hook(partial(_add_locations, LOCATIONS), 'mmpretrain.registry')
     # Scripts look a runner up in MMEngine's own registry. The runner brings its loops and hooks.
-    runners = {'RUNNERS': ['engine.runner']}
+    runners = {'RUNNERS': LOCATIONS['RUNNERS']}
     register_post_import_hook(partial(_add_locations, runners), 'mmengine.registry')

@@ -13,6 +13,7 @@ from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 
 from ..config_tree import datasets_in, dicts_in, of_type, type_name
+from ..datasets.index import unchanging_data
 from ..engine.from_data import OUR_DATASETS
 from ..engine.options import merge_options
 from ..engine.work_dir import latest_checkpoint
@@ -130,10 +131,11 @@ def build_runner(cfg: Config) -> Runner:
 
 def train(cfg: Config, hooks: Iterable[Hook] = ()) -> Runner:
     """Train a config. `hooks` are added to the runner, and are no part of the stored config."""
-    runner = build_runner(cfg)
-    for hook in hooks:
-        runner.register_hook(hook)
-    runner.train()
+    with unchanging_data():
+        runner = build_runner(cfg)
+        for hook in hooks:
+            runner.register_hook(hook)
+        runner.train()
     return runner
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from focus_plugin.cli import main
-from focus_plugin.datasets.phantoms import draw_phantom
+from focus_plugin.datasets.phantoms import render_knee
 from tests import tiny
 from tests.dicoms import write_dicom
 
@@ -45,7 +45,7 @@ def test_dicom_folder_to_report(tmp_path):
     rng, labels, gaze = np.random.default_rng(0), [], []
     for index in range(36):
         grade, split = index % 2 * 4, ('train', 'train', 'val', 'test')[index // 9]
-        image, fixations = draw_phantom(grade, 48, rng)
+        image, fixations = render_knee(grade, 48, rng)
         name = f'1.2.840.{index}'
         write_dicom(
             scans / f'visit{index % 3}' / name, 4080 - image.astype(np.uint16) * 16, 'MONOCHROME1'

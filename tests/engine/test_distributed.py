@@ -45,6 +45,11 @@ def test_ranks_see_other_views_and_end_with_equal_weights(name, out):
     assert first['views'] and not set(first['views']) & set(second['views'])
 
 
+def test_moco_never_gathers_a_channels_last_batch(out):
+    assert of_ranks(out, 'gathered') == [[True, True]] * 2
+    assert 'rendered on the device' in tiny.log_of(out / 'gathered')
+
+
 def test_rate_and_gaze_log_cover_both_ranks(out):
     assert of_ranks(out, 'byol')[0]['rate'] == pytest.approx(4.8 * 8 / 4096)
     assert 'of 32 views' in tiny.log_of(out / 'byol')

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from pathlib import Path
+from unittest import mock
 
 import torch
 from mmengine.hooks import Hook
@@ -22,10 +23,11 @@ class Watch(Hook):
             os.kill(os.getpid(), signal.SIGUSR1)
 
 
-def run(cfg, stop_at=None):
+def run(cfg, stop_at=None, watch_views=True):
     cfg.launcher = 'pytorch'
     runner, watch = build_runner(cfg), Watch(stop_at)
-    runner.register_hook(watch)
+    if watch_views:
+        runner.register_hook(watch)
     try:
         runner.train()
     except SystemExit as stop:
@@ -38,8 +40,23 @@ def run(cfg, stop_at=None):
     }
 
 
+def layouts_that_moco_gathers(knees, out):
+    contiguous, gather = [], torch.distributed.all_gather
+
+    def watched(parts, tensor, *args, **kwargs):
+        if tensor.ndim == 4:
+            contiguous.append(tensor.is_contiguous())
+        return gather(parts, tensor, *args, **kwargs)
+
+    more = {'FastTrainingHook.device_views': True, 'train_cfg.max_epochs': 1}
+    with mock.patch.object(torch.distributed, 'all_gather', watched):
+        run(tiny.config('mocov2_focus_knee', knees, out / 'gathered', more), watch_views=False)
+    return contiguous
+
+
 def main(knees, out):
     found = {}
+    found['gathered'] = layouts_that_moco_gathers(knees, out)
     for method in ('byol', 'mocov2', 'simclr'):
         found[method] = run(tiny.config(f'{method}_focus_knee', knees, out / method))
     found['stopped'] = run(tiny.config('byol_focus_knee', knees, out / 'stopped'), stop_at=2)

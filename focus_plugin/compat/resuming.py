@@ -1,1 +1,0 @@
-from ..engine.work_dir import latest_checkpoint  # noqa: F401
