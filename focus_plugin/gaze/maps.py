@@ -28,9 +28,6 @@ def no_maps_fix(images: PathLike = '') -> str:
     return fix
 
 
-NO_GAZE_FIX = no_maps_fix()
-
-
 def missing_map_fix(images_root: PathLike, gaze_root: PathLike) -> str:
     """How to go on when only some images have a map."""
     images, recorded = (shlex.quote(os.fspath(folder)) for folder in (images_root, gaze_root))
