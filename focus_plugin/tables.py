@@ -126,12 +126,12 @@ def read_rows(
     overflow = len(header.names)
     table = _read_cells(text, header, [*kept, overflow], path)
     table.index = _line_numbers(text, header, len(table), path)
-    if (too_long := table.pop(overflow) != '').any():
+    if (too_long := table.pop(overflow).astype(bool)).any():
         raise FocusError(
             f'{path}, line {too_long.idxmax()}: more cells than the header has. '
             f'Put quotes around a value that contains {header.separator!r}.'
         )
-    table = table[(table != '').any(axis=1)].rename(columns=kept)
+    table = table[table.astype(bool).any(axis=1)].rename(columns=kept)
     table.attrs['titles'] = {name: header.titles[place] for place, name in kept.items()}
     return table
 

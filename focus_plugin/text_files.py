@@ -20,7 +20,7 @@ from .files import PathLike
 
 MAX_BYTES = 4 * 2**30
 # The encoding is taken from this much of a file, so that a large one need not fit in memory.
-SAMPLE_BYTES = 2**25
+SAMPLE_BYTES = 2**24
 # The encodings that are read, each with the codec that also removes its byte order mark.
 CODECS = {'utf-8': 'utf-8-sig', 'utf-16le': 'utf-16', 'utf-16be': 'utf-16', 'cp1252': 'cp1252'}
 GZIP, ZIP, XLS = b'\x1f\x8b', b'PK\x03\x04', b'\xd0\xcf\x11\xe0'

@@ -65,12 +65,17 @@ def _convert(table: pd.DataFrame, columns: Mapping[str, str], path: Path) -> pd.
     for role, name in columns.items():
         quantity, unit = split_unit(role)
         if role in TEXT_ROLES:
-            rows[role] = table[name].astype('category').array
+            rows[role] = _as_categories(table[name])
         elif unit:
             rows[f'{quantity}_ms'] = numbers[name].to_numpy() * MILLISECONDS[unit]
         else:
             rows[role] = numbers[name].to_numpy()
     return pd.DataFrame(rows, index=table.index)
+
+
+def _as_categories(cells: pd.Series) -> pd.Categorical:
+    codes, labels = cells.factorize()
+    return pd.Categorical.from_codes(codes, labels.astype(str))
 
 
 def _add_preamble(rows: pd.DataFrame, layout: Format, preamble: str) -> None:
