@@ -44,10 +44,10 @@ class Explainer:
                 f'Its classes are: {", ".join(classes) or "not named"}.'
             )
         self.chosen = None if class_name is None else classes.index(class_name)
-        if method == POOLING and not hasattr(getattr(model, 'neck', None), 'maps'):
+        if method == POOLING and 'gaze' not in getattr(getattr(model, 'neck', None), 'means', ()):
             raise FocusError(
-                f'{checkpoint} does not pool by a map. Give a classifier with GazePooling, such as '
-                'that of `focus probe --pool gaze`, or use --method cam.'
+                f'{checkpoint} does not pool by a map. It has no GazePooling, or validation chose '
+                'the plain mean. Use --method cam.'
             )
         self.mapper = None
         if method != POOLING:
