@@ -19,7 +19,6 @@ from focus_plugin.gaze.trackers import importing
 from focus_plugin.gaze.trackers.importing import import_gaze
 from focus_plugin.gaze.trackers.options import ImportOptions
 from focus_plugin.images import write_png
-from focus_plugin.images.naming import ImageIndex
 from focus_plugin.reports.gaze_import import doubts, write_import_report
 
 CLEAN = """image,reader,x,y,duration_ms
@@ -105,22 +104,13 @@ def test_a_saved_file_gives_the_maps_of_the_clean_one(folder, saved):
     assert contents(folder / 'maps', '*.png') == contents(folder / 'clean', '*.png') != {}
 
 
-@pytest.mark.parametrize(
-    ('name', 'found'),
-    [
-        ('C:\\x\\p1\\IM1', ['p1/IM1']),
-        ('IM1', ['p1/IM1', 'p2/IM1']),
-        ('p3/IM1', ['p1/IM1', 'p2/IM1']),
-        ('b.JPG', ['b.jpg']),
-        ('b', ['b.jpg', 'b.png']),
-        ('1.2.840.7', ['1.2.840.7.dcm']),
-        ('1.2.840', []),
-    ],
-)
-def test_names_find_their_images(name, found):
-    assert (
-        ImageIndex(['p1/IM1', 'p2/IM1', 'b.jpg', 'b.png', '1.2.840.7.dcm']).matches(name) == found
-    )
+def test_gaze_on_another_split_does_not_land_on_an_image_of_the_same_name(folder):
+    for name in ('train/0/001.png', 'test/1/001.png'):
+        write_png(f'd/{name}', np.zeros((100, 160), np.uint8))
+    (folder / 'gaze.csv').write_text('image,x,y\nd/test/1/001.png,40,40\n')
+    with pytest.raises(FocusError, match=r'line 2: no image is named .*says the folder'):
+        import_gaze(['gaze.csv'], 'd/train', 'maps')
+    assert list(import_gaze(['gaze.csv'], 'd', 'maps').maps) == ['test/1/001.png']
 
 
 def test_unclear_names_are_refused():
