@@ -4,6 +4,7 @@ import argparse
 import os
 import textwrap
 from functools import partial
+from typing import Any
 
 from ..errors import FocusError
 from ..shipped import CONFIGS
@@ -31,7 +32,7 @@ def add_commands(commands: Commands) -> None:
 
 def _study_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    pairs = dict(nargs='+', action='extend', metavar='KEY=VALUE')
+    pairs: dict[str, Any] = dict(nargs='+', action='extend', metavar='KEY=VALUE')
     add('study', nargs='?', help="a study file, or a shipped study's name such as compare")
     add('--data-root', metavar='DIR', help='the data set, for arms that name none')
     add('--gaze-root', metavar='PATH', help='maps or one template, for arms that name none')

@@ -25,7 +25,9 @@ _SIDE = 192
 def _label(label: np.ndarray, classes: Sequence[str]) -> str:
     if np.ndim(label) == 0:
         return classes[int(label)]
-    return ', '.join(classes[index] for index in np.flatnonzero(label == 1)) or NO_FINDING
+    return (
+        ', '.join(name for name, has in zip(classes, label, strict=True) if has == 1) or NO_FINDING
+    )
 
 
 def _varied(indices: Iterable[int], labels: np.ndarray) -> list[int]:

@@ -33,8 +33,10 @@ def claim_study(out: Path, name: str, overwrite: bool) -> Iterator[Output]:
 def publish(output: Output, files: Mapping[str, str | bytes]) -> None:
     for name, content in files.items():
         with output.write(name) as temporary:
-            is_text = isinstance(content, str)
-            temporary.write_bytes(content.encode(errors='backslashreplace') if is_text else content)
+            data = (
+                content.encode(errors='backslashreplace') if isinstance(content, str) else content
+            )
+            temporary.write_bytes(data)
 
 
 def read_index(out: Path) -> dict[str, Any]:

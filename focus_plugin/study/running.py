@@ -175,7 +175,8 @@ def _rehearse(runs: Sequence[Run]) -> None:
     alike: dict[tuple[str, str], list[Run]] = {}
     for run in runs:
         alike.setdefault((run.title.partition(',')[0], run.step), []).append(run)
-    seconds, problems = 0.0, {}
+    seconds = 0.0
+    problems: dict[str, str] = {}
     for first, *rest in tqdm(alike.values(), 'Trying the runs', leave=False, disable=None):
         try:
             with warnings.catch_warnings(action='ignore'):
@@ -186,5 +187,9 @@ def _rehearse(runs: Sequence[Run]) -> None:
         lines = (f'{title}. {message}' for message, title in problems.items())
         raise FocusError('\n'.join(['These runs would fail:', *lines]))
     if seconds:
-        time = f'{seconds / 3600:.1f} hours' if seconds > 5400 else f'{1 + seconds // 60:g} minutes'
+        time = (
+            f'{seconds / 3600:.1f} hours'
+            if seconds > 5400
+            else f'{max(2, seconds / 60):.0f} minutes'
+        )
         print(f'Training will take roughly {time} on this machine, one run at a time.', flush=True)
