@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
@@ -119,7 +120,9 @@ def _serve(connection: Connection, environment: dict[str, str]) -> None:
     threading.Thread(target=stop_with_parent, daemon=True).start()
     while True:
         try:
-            run = connection.recv()
+            # This imports MMPretrain, whose warnings the study's own process has dealt with.
+            with warnings.catch_warnings(action='ignore'):
+                run = connection.recv()
         except (EOFError, OSError):
             os._exit(0)  # all is on disk, and unloading torch takes seconds
         if not gc.get_freeze_count():
