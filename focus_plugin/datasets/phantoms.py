@@ -60,9 +60,6 @@ def render_knee(grade: int, size: int, rng: np.random.Generator) -> tuple[np.nda
     return _finish(image, points, rng)
 
 
-draw_phantom = render_knee
-
-
 def _nodule(kind: str, radius: np.ndarray, angle: np.ndarray) -> np.ndarray:
     """A nodule's opacity from 0 to 1, in polar coordinates where its edge is at radius 1."""
     if kind == 'solid':

@@ -30,9 +30,6 @@ class Transform(BaseTransform):
         return f'{type(self).__name__}({arguments})'
 
 
-Step = Transform
-
-
 class GuidedTransform(Transform):
     """A transform that a map guides, in an MM pipeline or through `apply`."""
 

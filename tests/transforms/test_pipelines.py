@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shutil
 import sys
 from pathlib import Path
 
@@ -63,6 +64,13 @@ def test_the_manuals_mae_config_trains_on_guided_crops(knees, tmp_path):
     assert {tuple(batch.shape) for batch in seen} == {(4, 3, 224, 224)}
     kept, views = logged_gaze(tmp_path / 'run')
     assert views == 20 and kept >= 0.8
+
+
+def test_images_with_no_map_get_unguided_views_when_that_is_allowed(knees, tmp_path):
+    shutil.copytree(knees / 'maps/train/0', tmp_path / 'maps/train/0')
+    options = {'LoadGazeMap.allow_missing': True, 'LoadGazeMap.gaze_root': str(tmp_path / 'maps')}
+    seen = inputs_seen(tiny.config('simclr_focus', knees, tmp_path / 'run', ONE_EPOCH | options))
+    assert sum(map(len, seen)) == 40 and 'empty map 80.0%, of 40' in tiny.log_of(tmp_path / 'run')
 
 
 def inverted(results):
