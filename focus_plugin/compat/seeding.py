@@ -1,1 +1,0 @@
-from ..engine.seeding import seed_all  # noqa: F401
