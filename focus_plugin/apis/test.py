@@ -8,6 +8,7 @@ from mmengine.evaluator import DumpResults
 
 from ..engine.hooks.lineage import LineageHook
 from ..engine.launching import on_first_rank
+from ..engine.runner import FocusRunner
 from ..errors import FocusError
 from ..outputs import claim_file
 from .train import build_runner
@@ -36,6 +37,8 @@ def test(
         raise FocusError(f'--out {out} must end in {" or ".join(_FORMATS[item])} for {item}.')
     runner = build_runner(cfg)
     with ExitStack() as stack:
+        if isinstance(runner, FocusRunner):
+            stack.enter_context(runner.undone_if_refused())
         if out:
             claim = claim_file(out, 'test', source=dict(model=cfg.load_from), overwrite=overwrite)
             temporary = on_first_rank(lambda: str(stack.enter_context(claim)))

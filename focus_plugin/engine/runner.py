@@ -92,7 +92,7 @@ class FocusRunner(Runner):
         self.loaded_checkpoints: list[tuple[str, dict]] = []
         work_dir = Path(kwargs['work_dir'] if 'work_dir' in kwargs else args[1]).absolute()
         self._made = [path for path in (work_dir, *work_dir.parents) if not path.exists()]
-        with self._undone_if_refused():
+        with self.undone_if_refused():
             super().__init__(*args, **kwargs)
 
     @classmethod
@@ -202,7 +202,7 @@ class FocusRunner(Runner):
 
     def train(self) -> nn.Module:
         self._stage = 'train'
-        with self._undone_if_refused(), ExitStack() as stack:
+        with self.undone_if_refused(), ExitStack() as stack:
             stack.callback(self._clean_up)
             on_first_rank(lambda: self._take_work_dir(stack))
             if not self._started and self._train_loop is not None:
@@ -211,12 +211,12 @@ class FocusRunner(Runner):
 
     def val(self) -> dict:
         self._stage = 'val'
-        with self._undone_if_refused():
+        with self.undone_if_refused():
             return super().val()
 
     def test(self) -> dict:
         self._stage = 'test'
-        with self._undone_if_refused():
+        with self.undone_if_refused():
             return super().test()
 
     def call_hook(self, fn_name: str, **kwargs: Any) -> None:
@@ -238,7 +238,8 @@ class FocusRunner(Runner):
             check_may_write([self.work_dir, *outside], self._resumed())
 
     @contextmanager
-    def _undone_if_refused(self) -> Iterator[None]:
+    def undone_if_refused(self) -> Iterator[None]:
+        """Remove the folders that this runner has made, if the block refuses to start it."""
         try:
             yield
         except FocusError:
