@@ -155,6 +155,7 @@ class DataIndex(Inventory):
         # In a table for one split, a number is the label itself: the others may hold more.
         if (
             self.table
+            and self.table.has_labels
             and 'ann_file' in self.options
             and not (self.splits_file or any(row.split for row in self.table.rows))
             and all(name.isdecimal() and len(name) < 5 for name in classes or [''])

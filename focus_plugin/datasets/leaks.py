@@ -50,10 +50,6 @@ class LeakCheck:
     def to_dict(self) -> dict[str, list[str]]:
         return dict(overlap=list(self.overlap), unchecked=list(self.unchecked))
 
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Sequence[str]]) -> 'LeakCheck':
-        return cls(list(stored['overlap']), list(stored['unchecked']))
-
 
 class _Findings:
     """For each kind of overlap and each pair of sets: a line for each held-out image or patient."""
@@ -232,7 +228,7 @@ def _extra_labels(
         learnt = set(train.digests).intersection(source.images if source.labels else ())
         if learnt and any(learnt - {train.digests[i] for i in subset} for subset in subsets):
             sentences.append(
-                f'The weights or maps come from {source.what}, which learnt {len(learnt)} '
-                'training labels: more or others than a label subset here allows.'
+                f'The weights or maps come from a model that learnt {len(learnt)} training labels '
+                f'({source.what}): more or others than a label subset here allows.'
             )
     return sentences

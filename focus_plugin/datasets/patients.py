@@ -15,7 +15,7 @@ OWN_PATIENT_NOTE = (
 )
 # What anonymisers and people write in place of an id.
 _PLACEHOLDER = re.compile(
-    r'(anon|anonym\w*?(?<!\d)|unknown|none|removed|redacted|de-?identified|no ?id|n/?a|-1|x+|\W*)'
+    r'(anon(ym(ous|i[sz]ed)?)?|unknown|none|removed|redacted|de-?identified|no ?id|n/?a|-1|x+|\W*)'
 )
 
 
@@ -23,6 +23,7 @@ def patients_by_pattern(paths: Sequence[str], pattern: str) -> list[str]:
     """The pattern's first group, or else its whole match; '' where it does not fit.
 
     The pattern is searched for in the file name, or in the whole path if it holds a `/`.
+    '.+' also takes the whole path, so that every image is its own patient.
     """
     try:
         as_written, in_any_case = re.compile(pattern), re.compile(pattern, re.IGNORECASE)
@@ -31,7 +32,7 @@ def patients_by_pattern(paths: Sequence[str], pattern: str) -> list[str]:
             f'The patient pattern {pattern} is no regular expression: {error}. '
             r"For names such as 9001L.png, write '^\d+'."
         ) from error
-    in_path = '/' in pattern.replace('[^/]', '')
+    in_path = pattern == '.+' or '/' in pattern.replace('[^/]', '')
     texts = (path if in_path else path.rpartition('/')[2] for path in paths)
     matches = (as_written.search(text) or in_any_case.search(text) for text in texts)
     return [

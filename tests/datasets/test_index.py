@@ -70,8 +70,8 @@ def test_a_split_column_keeps_test_images_out_of_pre_training(tmp_path):
     make(tmp_path, 'a.png', 'b.png', 'c.png')
     rows = 'image,label,split,patient\na,Ill,train,7\nb,,Train,8\nc,ill,test,9\n'
     (tmp_path / 'labels.csv').write_text(rows)
-    listing = list_split(tmp_path, with_label=False)
-    assert (listing.paths, listing.patients) == (['a.png', 'b.png'], ['7', '8'])
+    found = list_split(tmp_path, with_label=False)
+    assert (found.paths, found.patients) == (['a.png', 'b.png'], ['7', '8'])
     assert list_split(tmp_path, 'test').classes == ['Ill']
 
 
@@ -309,7 +309,7 @@ def test_the_patient_comes_from_the_table_then_the_pattern_then_the_header(tmp_p
     def groups(**options):
         return list_split(tmp_path, with_label=False, **options).groups
 
-    dicoms(tmp_path, ['ab1', 'X2', 'AB1 ', 'x2'])
+    dicoms(tmp_path, ['anonym_1a', 'X2', 'ANONYM_1A ', 'x2'])
     assert groups() == groups(default_patient_pattern=r'scan\d') == [0, 1, 0, 1]
     assert groups(patient_pattern=r'SCAN(\d)_\d') == [0, 0, 1, 1]
     table(tmp_path, 'image,patient\nscan0_0,P01\nscan0_1,7\nscan1_2,7.0\nscan1_3,p01\n')
@@ -328,7 +328,7 @@ def test_an_anonymisers_id_is_no_id(ids, tmp_path):
 
 
 def test_the_table_that_commands_start_with(tmp_path):
-    make(tmp_path, 'train/a/1L.png', 'train/a/1R.png', 'train/b/2L.png', 'test/b/3L.png', 'x/4.png')
+    make(tmp_path, 'train/a/1L.png', 'train/a/1R.png', 'train/b/2L.png', 'test/b/1L.png', 'x/4.png')
     assert load_index(tmp_path, patient_pattern=r'^\d+').describe().splitlines() == [
         '       images  patients  a  b',
         'train       3         2  2  1',
