@@ -21,19 +21,19 @@ def patient_weights(patients: Sequence[int]) -> np.ndarray:
     The samples depend on the patients alone, so two runs on one split are paired.
     """
     names, patient_of_image = np.unique(np.asarray(patients), return_inverse=True)
-    draws = np.random.default_rng(0).integers(len(names), size=(RESAMPLES, len(names)))
-    counts = np.stack([np.bincount(draw, minlength=len(names)) for draw in draws], axis=1)
+    samples = np.random.default_rng(0).integers(len(names), size=(RESAMPLES, len(names)))
+    counts = np.stack([np.bincount(sample, minlength=len(names)) for sample in samples], axis=1)
     return counts.astype(np.float32)[patient_of_image]
 
 
-def interval(draws: np.ndarray) -> tuple[float, float]:
+def interval(samples: np.ndarray) -> tuple[float, float]:
     """The interval of a mean over seeds, from seeds x resamples scores.
 
     Each resample samples the seeds anew too, so the interval covers both sources of chance.
     """
-    seeds, resamples = draws.shape
-    drawn = np.random.default_rng(1).integers(seeds, size=(seeds, resamples))
-    means = np.take_along_axis(draws, drawn, axis=0).mean(axis=0)
+    seeds, resamples = samples.shape
+    chosen = np.random.default_rng(1).integers(seeds, size=(seeds, resamples))
+    means = np.take_along_axis(samples, chosen, axis=0).mean(axis=0)
     means = means[np.isfinite(means)]
     if not len(means):
         return np.nan, np.nan

@@ -71,22 +71,22 @@ class Estimate:
     """A score for each seed, and for each seed and resample."""
 
     by_seed: dict[int, float] = field(default_factory=dict)
-    draws: dict[int, np.ndarray] = field(default_factory=dict)
+    samples: dict[int, np.ndarray] = field(default_factory=dict)
 
-    def add(self, seed: int, score: float, draws: np.ndarray) -> None:
+    def add(self, seed: int, score: float, samples: np.ndarray) -> None:
         self.by_seed[seed] = self.by_seed.get(seed, 0) + score
-        self.draws[seed] = self.draws.get(seed, 0) + draws
+        self.samples[seed] = self.samples.get(seed, 0) + samples
 
     def __sub__(self, other: 'Estimate') -> 'Estimate':
         """The paired difference, on the seeds that both have."""
         seeds = [seed for seed in self.by_seed if seed in other.by_seed]
         return Estimate(
             {seed: self.by_seed[seed] - other.by_seed[seed] for seed in seeds},
-            {seed: self.draws[seed] - other.draws[seed] for seed in seeds},
+            {seed: self.samples[seed] - other.samples[seed] for seed in seeds},
         )
 
     def summary(self) -> dict[str, Any]:
-        low, high = interval(np.stack([self.draws[seed] for seed in sorted(self.draws)]))
+        low, high = interval(np.stack([self.samples[seed] for seed in sorted(self.samples)]))
         mean = float(np.mean(list(self.by_seed.values())))
         return dict(mean=mean, low=low, high=high, seeds=len(self.by_seed))
 

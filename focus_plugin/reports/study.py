@@ -158,6 +158,8 @@ def _opening(report: StudyReport, scores: pd.DataFrame, differences: pd.DataFram
         controls = list(dict.fromkeys(row['arm'] for row in report.rows if row.get('is_control')))
         controls = [name for name in controls if name not in report.question]
         sentences = answer(differences, report.question, report.metric, titles, controls)
+        if _fell_back(report, report.question[0]):
+            sentences.append('On validation, the plain mean did best, so the maps went unused.')
     if not sentences and report.best:
         arm = report.best['arm']
         sentences = lone_score(scores, arm, report.metric, titles[arm])
@@ -169,6 +171,16 @@ def _opening(report: StudyReport, scores: pd.DataFrame, differences: pd.DataFram
     if report.best:
         sentences.append(f'Validation chose {titles[report.best["arm"]]} as best.pth.')
     return sentences
+
+
+def _fell_back(report: StudyReport, name: str) -> bool:
+    """Whether every probe of this arm with the most labels was offered maps and did not use them."""
+    arms = [
+        arm for arm in report.arms if arm.arm == name and arm.results.about.get('pool') == 'gaze'
+    ]
+    fits = [fit for arm in arms for fit in arm.results.fits if fit.fraction == arm.fraction]
+    poolings = {one['pooling'] for fit in fits for one in fit.details.get('folds', [fit.details])}
+    return poolings == {'mean'}
 
 
 def _caveats(report: StudyReport) -> list[str]:

@@ -52,7 +52,7 @@ def answer(
     if unbeaten := [titles[control] for control, row in rows.items() if not row['low'] > 0]:
         sentences.append(
             f'It is not clear that {ours} beats {" or ".join(unbeaten)}, so these data do not '
-            'show that the content of the maps matters.'
+            "show that each image's own map matters."
         )
     elif rows:
         beaten = format_list(titles[control] for control in rows)

@@ -144,7 +144,10 @@ def _finish(out: Path, study: Study, rows: Sequence[Row], overwrite: bool) -> st
             if row.gaze_root
         ][:1]
         if best := choose_best(out, index['rows'], arms, data):
-            galleries += classifier_galleries(best, data)
+            try:
+                galleries += classifier_galleries(best, data)
+            except (FocusError, RuntimeError) as error:  # the scores matter more than the images
+                print(f'The report shows no maps of {best.arm}: {error}')
         if best and study.keep_best:
             index['best'] = dict(arm=best.arm, protocol=best.protocol)
             with output.write(BEST_FILE) as temporary:
