@@ -1,7 +1,7 @@
 # Does guidance help on my data? docs/tutorial.md explains the arms and the report.
 description = (
-    'The question, fixed beforehand, is whether pooling frozen features by a learnt map beats '
-    'their plain mean. The controls test whether any map would have done as well.'
+    'Frozen features are pooled by their plain mean and, where there are maps, by a learnt map. '
+    'That comparison is fixed beforehand. Controls test whether any map would have done as well.'
 )
 weights = 'hf://timm/vit_small_patch14_dinov2.lvd142m'
 size = 224

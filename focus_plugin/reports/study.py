@@ -134,6 +134,7 @@ def render_report(report: StudyReport) -> tuple[dict[str, str | bytes], str]:
         warnings=warnings,
         notes=notes,
         data=data,
+        methods=list(_methods(report.rows)),
         overviews=overviews,
         protocols=PROTOCOL_TITLES,
         sections=[_for_page(section) for section in sections],
@@ -174,13 +175,26 @@ def _opening(report: StudyReport, scores: pd.DataFrame, differences: pd.DataFram
 
 
 def _fell_back(report: StudyReport, name: str) -> bool:
-    """Whether every probe of this arm with the most labels was offered maps and did not use them."""
+    """Whether this arm was offered maps, and none of its probes with most labels used them."""
     arms = [
         arm for arm in report.arms if arm.arm == name and arm.results.about.get('pool') == 'gaze'
     ]
     fits = [fit for arm in arms for fit in arm.results.fits if fit.fraction == arm.fraction]
     poolings = {one['pooling'] for fit in fits for one in fit.details.get('folds', [fit.details])}
     return poolings == {'mean'}
+
+
+def _methods(rows: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, str]]:
+    """Each arm's name and method. A first step that was described before is not repeated."""
+    first_seen: dict[str, str] = {}
+    for row in rows:
+        first, *rest = row.get('method') or [row['settings']]
+        earlier = first_seen.setdefault(first, row['arm'])
+        start = (
+            first if earlier == row['arm'] or not rest else f'The first step is that of {earlier}.'
+        )
+        kind = row.get('title') or PROTOCOL_TITLES[row['protocol']].lower()
+        yield f'{row["arm"]} ({kind})', ' '.join([start, *rest])
 
 
 def _caveats(report: StudyReport) -> list[str]:

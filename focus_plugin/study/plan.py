@@ -124,7 +124,7 @@ class Planner:
             run.rehearsal = partial(rehearsal.rehearse_probe, weights, first, options)
             run.needs = pretraining.run if pretraining else None
             row.runs[run] = fold
-            row.steps['probe'] = words.probe(arm, weights)
+            row.steps.update(probe=words.probe(arm, weights), pooling=words.pooling(arm))
             row.gaze_root = row.gaze_root or maps
             row.is_control |= bool(arm.control)
 

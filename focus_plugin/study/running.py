@@ -115,7 +115,7 @@ def _index(out: Path, study: Study, rows: Sequence[Row], earlier: list[dict]) ->
             trainings={title: folder(run) for title, run in trained.items() if run},
             adopted=[run.title for run in with_needs(row.runs) if run.adopted_as],
             settings=words.settings(arm, row.protocol),
-            method=' '.join(row.steps.values()),
+            method=list(row.steps.values()),
             guidance=row.gaze_root and words.guidance(row.gaze_root, train),
             pretraining_maps=words.count_maps(train, row.gaze_root) * ('pretrain' in row.steps),
             data=words.data_table(row.data),

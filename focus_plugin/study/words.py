@@ -37,18 +37,20 @@ def _control(control: str | None) -> str:
 
 def probe(arm: Arm, weights: str | None) -> str:
     backbone = f'a frozen backbone with {_weights(weights)}' if weights else 'that backbone, frozen'
-    pooling = 'The features are averaged over the image.'
-    if arm.pool == 'gaze':
-        pooling = (
-            'The features are averaged with the weights of a map, which is learnt from the maps of '
-            'training images alone.'
-        )
-        pooling += _control(arm.control) or ' Validation may choose the plain mean instead.'
     size = f', at {arm.size} pixels' if arm.size else ''
     return (
-        f'A logistic regression is fitted on the features of {backbone}{size}. {pooling} The '
-        'weight decay, and the layer where there is a choice, are chosen on validation.'
+        f'A logistic regression is fitted on the features of {backbone}{size}. The weight decay, '
+        'and the layer where there is a choice, are chosen on validation.'
     )
+
+
+def pooling(arm: Arm) -> str:
+    if arm.pool != 'gaze':
+        return 'The features are averaged over the image.'
+    return (
+        'The features are averaged with the weights of a map, which is learnt from the maps of '
+        'training images alone. Validation chooses among that, the plain mean and both.'
+    ) + _control(arm.control)
 
 
 def uses_maps(config: Config) -> bool:
