@@ -17,7 +17,7 @@ from ..errors import FocusError, format_list
 from ..files import PathLike
 from ..gaze.heat import fitted_shape
 from ..gaze.manifest import find_manifest, read_fixations, recorded_maps
-from ..gaze.maps import read_map, same_aspect
+from ..gaze.maps import covers, read_map
 from ..images import find_images, read_image, resize, strip_image_suffix
 from ..images.reading import WORKING_SIDE
 from ..lineage import Lineage
@@ -80,9 +80,9 @@ class _Candidate:
         name = self._files.get(strip_image_suffix(image))
         return bool(name) and self.root.resolve() / str(name) in self._copied
 
-    def read(self, image: str, shape: tuple[int, int]) -> np.ndarray:
+    def read(self, images: Path, image: str, shape: tuple[int, int]) -> np.ndarray:
         heat = read_map(file := self.file(image) or self.root)
-        if not (self.stretch or file == self.root or same_aspect(heat.shape, shape)):
+        if not (self.stretch or file == self.root or covers(heat.shape, images / image)):
             raise FocusError(
                 f'{file} does not have the aspect ratio of {image}. '
                 'If it still covers the whole image, give --stretch.'
@@ -153,7 +153,7 @@ def score_folders(
     examples = []
     for image in tqdm(scored, desc='Scoring', unit='image', leave=False, disable=None):
         pixels, truth = _read_pair(root / image, truths[image])
-        guesses = {name: c.read(image, truth.shape) for name, c in candidates.items()}
+        guesses = {name: c.read(root, image, truth.shape) for name, c in candidates.items()}
         if mean_gaze:
             grey = read_image(root / image, 1, max_side=WORKING_SIDE, cache=False)
             grey = resize(grey[..., 0], *truth.shape)
