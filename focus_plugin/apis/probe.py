@@ -1,24 +1,17 @@
 """Linear probes on a frozen backbone, for several label fractions, seeds and folds."""
 
-from collections import Counter
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
-from tqdm import tqdm
 
-from ..datasets.fractions import check_subsets, label_subset, percent, subset_seeds, write_subset
+from ..datasets.fractions import check_subsets
 from ..errors import FocusError
 from ..evaluation.data import LabelledData
-from ..evaluation.grading import grades_of, named_thresholds
-from ..evaluation.linear_probe import LinearProbe, ProbeFitter
+from ..evaluation.grading import grades_of
 from ..evaluation.map_targets import MAX_MAPS
-from ..evaluation.results import PREDICTIONS_FILE, RESULTS_FILE, Fit, Results
+from ..evaluation.results import PREDICTIONS_FILE, RESULTS_FILE, Results
 from ..evaluation.tables import score_tables
 from ..files import PathLike, write_text
 from ..gaze.controls import CONTROLS
@@ -26,30 +19,15 @@ from ..gaze.manifest import describe_guidance
 from ..lineage import Lineage
 from ..models.backbones import Backbone, load_backbone
 from ..models.preprocessing import Size
-from ..models.stored import as_checkpoint
 from ..models.stored_pipeline import pipeline_of
 from ..models.timm_network import Layers
 from ..outputs import claim_folder
-from .probe_pooling import Choice, ProbePooling, layer_choices
+from .probe_fold import ProbeFold, choices_in_words, label_subsets
+from .probe_pooling import Guidance, ProbePooling
 
 TABLE_FILE = 'table.md'
 CLASSIFIER_FILE = 'classifier.pth'
 _WRITES = (RESULTS_FILE, PREDICTIONS_FILE, TABLE_FILE, CLASSIFIER_FILE, 'subsets/*.json')
-_POOLING_WORDS = {
-    'gaze+mean': 'the weighted and the plain mean',
-    'gaze': 'the weighted mean',
-    'mean': 'the plain mean',
-}
-
-
-@dataclass(frozen=True)
-class _Subset:
-    """The training images of one fold that keep their labels. `seed` has sampled them."""
-
-    fraction: float
-    run_seed: int
-    seed: int
-    indices: np.ndarray
 
 
 def probe(
@@ -104,98 +82,69 @@ def probe(
     check_subsets(fractions, seeds)
     gaze_root = gaze_root and Path(gaze_root).expanduser()
     guided = check_pooling(pool, gaze_root, control)
-    folds = _folds(data)
-    classes = folds[0].classes
-    scale = None if folds[0].multi_label else grades_of(classes, grades)
+    guidance = (
+        Guidance(Path(gaze_root), control, max_maps, seeds[0]) if gaze_root and guided else None
+    )
+    parts = _folds(data)
+    first = parts[0]
+    scale = None if first.multi_label else grades_of(first.classes, grades)
+    about = dict(
+        checkpoint=str(checkpoint),
+        data_root=str(first.root),
+        pool=pool,
+        control=control,
+        guidance=guidance and describe_guidance(guidance.root),
+    )
     source = dict(
         model=checkpoint,
         backbone=backbone,
         size=size,
         layers=layers,
-        pool=pool,
         control=control,
-        maps=str(Path(gaze_root).resolve()) if gaze_root and guided else None,
-        data=str(folds[0].root.resolve()),
+        maps=guidance and [guidance.root.resolve(), max_maps],
+        data=first.root.resolve(),
     )
     with claim_folder(out, 'probe', writes=_WRITES, source=source, overwrite=overwrite) as output:
         network = load_backbone(checkpoint, backbone, size, seeds[0])
         lineage = _lineage(network, gaze_root)
-        labelled = [_subsets(fold, fractions, seeds, subsets, balanced) for fold in folds]
-        checks = [
-            fold.check(lineage, [subset.indices for subset in of_fold], allow_overlap)
-            for fold, of_fold in zip(folds, labelled, strict=True)
+        folds = [
+            ProbeFold(
+                part,
+                label_subsets(part, fractions, seeds, subsets, balanced),
+                lineage,
+                allow_overlap,
+            )
+            for part in parts
         ]
+        _fit(folds, ProbePooling(network, checkpoint, layers, guidance, first.files('train')[0]))
 
-        layer_sets = layer_choices(network, layers, guided)
-        pooling = ProbePooling(network, checkpoint, layer_sets, guided, folds[0].files('train')[0])
-        necks = [pooling.plain_neck()] * len(folds)
-        if gaze_root and guided:
-            fitted = [
-                pooling.guided_neck(fold.splits['train'], gaze_root, control, max_maps, seeds[0])
-                for fold in folds
-            ]
-            necks = [neck for neck, _ in fitted]
-            if mapped := fitted[0][1]:
-                lineage |= mapped.lineage('the gaze pooling', labels=False, maps=True)
-        files = list(dict.fromkeys(f for fold in folds for n in fold.splits for f in fold.files(n)))
-        vectors = pooling.pool(files, necks)
-
-        about = dict(
-            checkpoint=str(checkpoint),
-            data_root=str(folds[0].root),
-            pool=pool,
-            control=control,
-            guidance=describe_guidance(gaze_root) if gaze_root and guided else None,
-        )
-        probes, parts = [], []
-        for fold, of_fold, neck, pooled, check in zip(
-            folds, labelled, necks, vectors, checks, strict=True
-        ):
-            probes.append(_fit_probes(fold, of_fold, _by_split(fold, files, pooled), pooling))
-            fits = [
-                _as_fit(*pair, int(neck.maps_used))
-                for pair in zip(of_fold, probes[-1], strict=True)
-            ]
-            parts.append(
-                Results(
-                    classes,
-                    scale,
-                    {name: fold.scored(name) for name in fold.held_out},
-                    fits,
-                    about,
-                    unchecked=check.unchecked,
-                    overlap=check.overlap,
-                    untrained=_untrained(fold),
-                    maps_used=int(neck.maps_used),
-                )
+        results = Results.pool([fold.results(scale, about) for fold in folds])
+        notes = choices_in_words(folds)
+        if control:
+            notes.append(f'This is the {control!r} control, in which the maps are replaced.')
+        if scale is None and not first.multi_label:
+            notes.append(
+                'The classes have no known order for MAE and kappa. Give one with --grades.'
             )
-        results = Results.pool(parts)
-        table = score_tables(results) + _choices_in_words(labelled, probes, control)
-        if scale is None and not folds[0].multi_label:
-            table += (
-                'The classes have no known order, so no MAE or kappa. Give one with --grades.\n'
-            )
-
-        # The largest fraction with the first seed, in the first fold.
-        kept = [subset.fraction for subset in labelled[0]].index(fractions[-1])
-        best, splits = probes[0][kept], folds[0].splits
-        lineage |= splits['train'].lineage('the probe', labels=False)
-        lineage |= splits['train'].select(labelled[0][kept].indices).lineage('the probe')
-        classifier = as_checkpoint(
-            *pooling.classifier(necks[0], best, folds[0].multi_label),
-            network.preprocessing,
-            classes,
-            lineage=lineage.to_dict(),
-            thresholds=named_thresholds(
-                splits['val'].labels, best.probabilities['val'], classes, scale
-            ),
-        )
+        table = score_tables(results) + ''.join(f'{note}\n' for note in notes)
         with output.replacing() as draft:
             results.save(draft)
             write_text(draft / TABLE_FILE, table)
-            torch.save(classifier, draft / CLASSIFIER_FILE)
-            _write_subsets(draft / 'subsets', folds, labelled)
+            torch.save(folds[0].classifier(scale), draft / CLASSIFIER_FILE)
+            for fold in folds:
+                fold.write_subsets(draft / 'subsets', name_the_fold=len(folds) > 1)
     return table
+
+
+def _fit(folds: Sequence[ProbeFold], pooling: ProbePooling) -> None:
+    """All necks are fitted first, so that one pass over the images serves every fold."""
+    for fold in folds:
+        fold.fit_neck(pooling)
+    splits = [split for fold in folds for split in fold.data.splits.values()]
+    files = list(dict.fromkeys(file for split in splits for file in split.files))
+    rows = {file: row for row, file in enumerate(files)}
+    for fold, vectors in zip(folds, pooling.pool(files, [f.neck for f in folds]), strict=True):
+        fold.fit_probes(vectors, rows)
 
 
 def check_pooling(pool: str, gaze_root: PathLike | None, control: str | None) -> bool:
@@ -217,9 +166,9 @@ def check_pooling(pool: str, gaze_root: PathLike | None, control: str | None) ->
 
 
 def _folds(data: PathLike | LabelledData | Sequence[LabelledData]) -> Sequence[LabelledData]:
-    if isinstance(data, LabelledData):
-        return [data]
-    return data if isinstance(data, list | tuple) else LabelledData.folds_of(data)  # type: ignore[arg-type]
+    if isinstance(data, str | os.PathLike):
+        return LabelledData.folds_of(data)
+    return [data] if isinstance(data, LabelledData) else data
 
 
 def _lineage(network: Backbone, gaze_root: PathLike | None) -> Lineage:
@@ -232,82 +181,3 @@ def _lineage(network: Backbone, gaze_root: PathLike | None) -> Lineage:
     for root in roots:
         lineage |= Lineage.of_maps(root)
     return lineage
-
-
-def _subsets(
-    data: LabelledData,
-    fractions: Sequence[float],
-    seeds: Sequence[int],
-    count: int,
-    balanced: float | None,
-) -> list[_Subset]:
-    labels = np.asarray(data.splits['train'].labels)
-    return [
-        _Subset(fraction, run_seed, seed, label_subset(labels, fraction, seed, balanced))
-        for fraction, run_seed in product(fractions, seeds)
-        for seed in subset_seeds(run_seed, count)
-    ]
-
-
-def _by_split(data: LabelledData, files: Sequence[Path], vectors: Tensor) -> dict[str, Tensor]:
-    rows = {file: row for row, file in enumerate(files)}
-    return {name: vectors[[rows[file] for file in data.files(name)]] for name in data.splits}
-
-
-def _fit_probes(
-    data: LabelledData,
-    subsets: Sequence[_Subset],
-    vectors: dict[str, Tensor],
-    pooling: ProbePooling,
-) -> list[LinearProbe[Choice]]:
-    labels = {name: np.asarray(data.splits[name].labels) for name in ('train', 'val')}
-    fitter = ProbeFitter(vectors, labels, len(data.classes), pooling.choices())
-    # With all the labels, every seed has the same subset.
-    distinct = {subset.indices.tobytes(): subset.indices for subset in subsets}
-    title = 'Probes' if data.fold is None else f'Probes of fold {data.fold}'
-    progress = tqdm(distinct.items(), title, leave=False, disable=None)
-    probes = {key: fitter.fit(indices) for key, indices in progress}
-    return [probes[subset.indices.tobytes()] for subset in subsets]
-
-
-def _as_fit(subset: _Subset, fitted: LinearProbe[Choice], maps: int) -> Fit:
-    details: dict[str, Any] = dict(images=len(subset.indices), weight_decay=fitted.decay, maps=maps)
-    details.update(layers=list(fitted.choice.layers) or None, pooling=fitted.choice.pooling)
-    return Fit(subset.fraction, subset.run_seed, details, fitted.probabilities)
-
-
-def _untrained(data: LabelledData) -> list[str]:
-    counts = data.splits['train'].label_matrix().sum(axis=0)
-    return [name for name, count in zip(data.classes, counts, strict=True) if not count]
-
-
-def _choices_in_words(
-    labelled: Sequence[Sequence[_Subset]],
-    probes: Sequence[Sequence[LinearProbe[Choice]]],
-    control: str | None,
-) -> str:
-    """Which layers and pooling validation chose most often, for each fraction."""
-    counts: dict[float, Counter[Choice]] = {}
-    for subsets, fitted in zip(labelled, probes, strict=True):
-        for subset, one in zip(subsets, fitted, strict=True):
-            counts.setdefault(subset.fraction, Counter())[one.choice] += 1
-    lines = [f'This is a control: the maps were replaced ({control}).\n'] if control else []
-    for fraction, counter in counts.items():
-        ((choice, times),) = counter.most_common(1)
-        if choice.layers:
-            layers = ' and '.join(f'layer {layer}' for layer in choice.layers)
-            lines.append(
-                f'With {percent(fraction)} of the labels, {times} of {counter.total()} probes use '
-                f'{_POOLING_WORDS[choice.pooling]} of {layers}.\n'
-            )
-    return ''.join(lines)
-
-
-def _write_subsets(
-    folder: Path, folds: Sequence[LabelledData], labelled: Sequence[Sequence[_Subset]]
-) -> None:
-    for data, subsets in zip(folds, labelled, strict=True):
-        ending = f'_fold{data.fold}.json' if len(folds) > 1 else '.json'
-        for subset in subsets:
-            name = f'{subset.fraction:g}_seed{subset.seed}{ending}'
-            write_subset(folder / name, data.splits['train'].paths, subset.indices)

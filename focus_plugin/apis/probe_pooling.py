@@ -1,7 +1,7 @@
 """How a probe turns feature maps into vectors, and the classifier that does the same."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -34,16 +34,25 @@ class Choice:
     pooling: str
 
 
-def layer_choices(backbone: Backbone, layers: Layers | None, guided: bool) -> list[tuple[int, ...]]:
+@dataclass(frozen=True)
+class Guidance:
+    """The maps that a probe learns from: a folder or a template, and how to use them."""
+
+    root: Path
+    control: str | None
+    max_maps: int
+    seed: int
+
+
+def _layer_sets(backbone: Backbone, layers: Layers | None, guided: bool) -> list[tuple[int, ...]]:
     """The sets of layers among which validation chooses."""
     count, middle = backbone.layer_count, backbone.middle_layer
     if layers:
         return [tuple(layer_numbers(layers, count, 'This backbone'))]
     if not (guided or (backbone.is_hub and count)):
         return [()]
-    return list(
-        dict.fromkeys([(count // 2, middle) if count >= _MANY_LAYERS else (middle,), (count,)])
-    )
+    inner = (count // 2, middle) if count >= _MANY_LAYERS else (middle,)
+    return [inner] if middle == count else [inner, (count,)]
 
 
 class ProbePooling:
@@ -52,8 +61,8 @@ class ProbePooling:
     Args:
         backbone: The frozen network.
         source: Its name in messages.
-        layer_sets: The sets of layers among which validation chooses.
-        guided: Whether there is a weighted mean beside the plain one.
+        layers: The layers that the user asked for, if any.
+        guidance: Asks for a weighted mean beside the plain one.
         example: Any image, to find the features' widths.
     """
 
@@ -61,26 +70,26 @@ class ProbePooling:
         self,
         backbone: Backbone,
         source: PathLike,
-        layer_sets: Sequence[tuple[int, ...]],
-        guided: bool,
+        layers: Layers | None,
+        guidance: Guidance | None,
         example: Path,
     ) -> None:
-        self._backbone, self._layer_sets, self._example = backbone, layer_sets, example
-        self._poolings = POOLINGS if guided else ('mean',)
-        self._layers = sorted({layer for layers in layer_sets for layer in layers})
+        self.backbone, self._guidance, self._example = backbone, guidance, example
+        self._layer_sets = _layer_sets(backbone, layers, guidance is not None)
+        self._poolings = POOLINGS if guidance else ('mean',)
+        self._layers = sorted({layer for layers in self._layer_sets for layer in layers})
         self._features = Features(backbone, self._layers, source)
         self._widths = [layer.shape[1] for layer in self._features.read([example])]
+        self._plain = GazePooling(self._widths, 'mean').to(self._features.device).eval()
 
-    def plain_neck(self) -> GazePooling:
-        return GazePooling(self._widths, 'mean').to(self._features.device).eval()
-
-    def guided_neck(
-        self, train: Split, gaze_root: PathLike, control: str | None, max_maps: int, seed: int
-    ) -> tuple[GazePooling, Split]:
-        """The neck, and the training images whose maps it has learnt from."""
-        preprocessing, is_template = self._backbone.preprocessing, Path(gaze_root).is_file()
+    def neck(self, train: Split) -> tuple[GazePooling, Split]:
+        """The neck for a training split, and the images whose maps it has learnt from."""
+        if self._guidance is None:
+            return self._plain, train.select([])
+        gaze_root, control, max_maps, seed = astuple(self._guidance)
+        preprocessing, is_template = self.backbone.preprocessing, gaze_root.is_file()
         if control == 'centre' or is_template:
-            require_guidance([Path(gaze_root)] if is_template else [])
+            require_guidance([gaze_root] if is_template else [])
             template = Controls.centre() if control == 'centre' else read_map(gaze_root)
             files, mapped = train.files[:_IMAGES_FOR_TEMPLATE], train.select([])
             maps = over_input([template] * len(files), files, preprocessing)
@@ -96,7 +105,7 @@ class ProbePooling:
             # The images are in a random order, so the next one's map is a random other map.
             targets = maps.roll(1, dims=0) if control == 'shuffled' else maps
             neck.head.fit(self._features.read(mapped.files, 'Images with maps'), targets, seed)
-        neck.maps_used.fill_(len(mapped) or control != 'centre')
+        neck.maps_used.fill_(0 if control == 'centre' else 1 if is_template else len(mapped))
         return neck, mapped
 
     @torch.no_grad()
@@ -146,7 +155,7 @@ class ProbePooling:
         return model, settings
 
     def _backbone_and_neck(self, neck: GazePooling, choice: Choice) -> tuple[Backbone, dict | None]:
-        backbone, average = self._backbone, dict(type='GlobalAveragePooling')
+        backbone, average = self.backbone, dict(type='GlobalAveragePooling')
         if not choice.layers:
             batches = load_batches(
                 [self._example], backbone.preprocessing, self._features.device, None

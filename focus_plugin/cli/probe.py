@@ -60,8 +60,7 @@ def _probe_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add('checkpoint', help="hf://timm/NAME, a checkpoint, plain weights, 'imagenet' or 'random'")
     add('--data-root', required=True, metavar='DIR', help='a data set with splits or folds')
-    ours = ('--ann-file', '--patient-pattern')  # TRANSITION
-    scoring_arguments(lambda name, **kwargs: name in ours or add(name, **kwargs))
+    scoring_arguments(add)
     add_data_arguments(parser)
     add('--backbone', help='the timm network of a baseline or plain weights (default: resnet50)')
     add(
