@@ -54,7 +54,7 @@ def test_no_command_is_missing_here():
     assert set(with_out(build_parser())) == set(COMMANDS)
 
 
-KNOWN = ('export',)
+KNOWN = ()
 
 
 @pytest.mark.parametrize(

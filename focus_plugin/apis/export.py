@@ -11,6 +11,7 @@ from ..checkpoints import FORMAT_VERSION, read_checkpoint
 from ..errors import FocusError
 from ..files import PathLike
 from ..models.backbones import EXPORT_KEY, TIMM_HUB, load_backbone, pooled, stored_backbone
+from ..models.preprocessing import Preprocessing
 from ..models.stored_pipeline import loads_grey
 from ..models.timm_network import TimmNetwork
 from ..outputs import claim_file
@@ -33,12 +34,28 @@ def export_backbone(checkpoint: PathLike, out: PathLike, overwrite: bool = False
         raise FocusError(f'{out} must end in .safetensors, by which loaders know the format.')
     if out.resolve() == Path(checkpoint).resolve():
         raise FocusError(f'{out} is the checkpoint itself. Choose another name.')
-    if str(checkpoint).startswith(TIMM_HUB):
-        backbone = load_backbone(checkpoint)
-    else:
-        backbone = stored_backbone(read_checkpoint(checkpoint), checkpoint)
-    network, preprocessing = _in_timm(backbone.module.cpu(), checkpoint), backbone.preprocessing
-    description = dict(
+    rule: dict[str, Any] = dict(source=dict(model=checkpoint), overwrite=overwrite)
+    with (
+        claim_file(out.with_suffix('.json'), 'export', **rule) as description_file,
+        claim_file(out, 'export', **rule) as weights_file,
+    ):
+        if str(checkpoint).startswith(TIMM_HUB):
+            backbone = load_backbone(checkpoint)
+        else:
+            backbone = stored_backbone(read_checkpoint(checkpoint), checkpoint)
+        network = _in_timm(backbone.module.cpu(), checkpoint)
+        description = _describe(network, backbone.preprocessing)
+        text = json.dumps(description, indent=1)
+        meta = dict(focus=dict(format=FORMAT_VERSION, lineage=backbone.lineage.to_dict()))
+        weights = {name: w.contiguous() for name, w in network.timm_model.state_dict().items()}
+        metadata = {'format': 'pt', EXPORT_KEY: text, 'focus_meta': json.dumps(meta)}
+        weights_file.write_bytes(save(weights, metadata))
+        description_file.write_text(text, encoding='utf-8')
+    return description
+
+
+def _describe(network: TimmNetwork, preprocessing: Preprocessing) -> dict[str, Any]:
+    return dict(
         format=_DESCRIPTION_FORMAT,
         architecture=network.model_name,
         timm_options=network.size_options,
@@ -50,18 +67,6 @@ def export_backbone(checkpoint: PathLike, out: PathLike, overwrite: bool = False
         greyscale=loads_grey(preprocessing.pipeline[0]),
         preprocessing=dict(steps=preprocessing.pipeline, **preprocessing.normalisation()),
     )
-    text = json.dumps(description, indent=1)
-    meta = dict(focus=dict(format=FORMAT_VERSION, lineage=backbone.lineage.to_dict()))
-    weights = {name: value.contiguous() for name, value in network.timm_model.state_dict().items()}
-    rule: dict[str, Any] = dict(source=dict(model=checkpoint), overwrite=overwrite)
-    with (
-        claim_file(out.with_suffix('.json'), 'export', **rule) as description_file,
-        claim_file(out, 'export', **rule) as weights_file,
-    ):
-        metadata = {'format': 'pt', EXPORT_KEY: text, 'focus_meta': json.dumps(meta)}
-        weights_file.write_bytes(save(weights, metadata))
-        description_file.write_text(text, encoding='utf-8')
-    return description
 
 
 @torch.no_grad()
