@@ -46,7 +46,7 @@ def write_views_figure(path: Path, rows: Sequence[Sequence[Tile]]) -> None:
         'Unguided views can lose it': range(2 + views, 2 + 2 * views),
     }
     figure = Figure((1.5 * len(rows[0]), 1.65 * len(rows) + 0.4), layout='constrained')
-    panels = figure.subfigures(1, 3, wspace=0.04, width_ratios=[2, views, views])
+    panels: Any = figure.subfigures(1, 3, wspace=0.04, width_ratios=[2, views, views])
     for panel, (title, columns) in zip(panels, groups.items(), strict=True):
         panel.suptitle(title, fontsize=13)
         tiles = [row[column] for row in rows for column in columns]
@@ -69,7 +69,8 @@ def write_result_figure(
 ) -> None:
     """Show each class's name, image and overlay, beside the scores. The last score is guided."""
     figure = Figure((12, 3.9), layout='constrained')
-    left, right = figure.subfigures(1, 2, wspace=0.05, width_ratios=[4, 3])
+    panels: Any = figure.subfigures(1, 2, wspace=0.05, width_ratios=[4, 3])
+    left, right = panels
     left.suptitle('Synthetic test images, and where the guided classifier looks', fontsize=13)
     for (top, bottom), (name, image, looked_at) in zip(
         left.subplots(2, len(examples)).T, examples, strict=True

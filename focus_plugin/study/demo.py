@@ -84,7 +84,9 @@ def _run(folder: Path, quick: bool, seed: int) -> dict[str, dict[str, Any]]:
     print('3/4 Fitting linear classifiers, with and without pooling by the gaze', flush=True)
     scores, size = {}, _SIDE // 3 if quick else _SIDE
     for name, (title, arm) in _ARMS.items():
-        arguments = dict(_NETWORK, size=size, gaze_root=maps if arm else None, **arm)
+        arguments: dict[str, Any] = (
+            _NETWORK | arm | dict(size=size, gaze_root=maps if arm else None)
+        )
         probe('random', images, folder / name, fractions=[1.0], seeds=[seed], **arguments)
         scores[title] = _test_accuracy(folder / name)
 

@@ -58,13 +58,13 @@ def render_views_on_device(loader: DataLoader, model: Any) -> bool:
 
     Returns False, and changes nothing, where a user's own class may need the rendered views.
     """
-    dataset: Any = loader.dataset
-    pipeline, preprocessor = getattr(dataset, 'pipeline', None), model.data_preprocessor
+    dataset, preprocessor = loader.dataset, model.data_preprocessor
+    pipeline: Any = getattr(dataset, 'pipeline', None)
     if not (
         type(pipeline) is Compose
         and _ends_with_views(pipeline.transforms)
         and type(dataset).__getitem__ is BaseDataset.__getitem__
-        and type(dataset).prepare_data is BaseDataset.prepare_data
+        and getattr(type(dataset), 'prepare_data', None) is BaseDataset.prepare_data
         and not hasattr(dataset, '__getitems__')
         and getattr(loader.collate_fn, 'func', loader.collate_fn) is default_collate
         and type(model) in _USE_VIEWS_ONLY
@@ -72,7 +72,7 @@ def render_views_on_device(loader: DataLoader, model: Any) -> bool:
         and preprocessor._enable_normalize
     ):
         return False
-    dataset.pipeline = _PlanningPipeline(pipeline.transforms)
+    pipeline.__class__ = _PlanningPipeline  # in place, for hooks that already hold the pipeline
     loader.collate_fn = _collate
     preprocessor.forward = partial(_preprocess, preprocessor, preprocessor.forward)
     return True
