@@ -3,7 +3,7 @@
 import inspect
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +24,7 @@ from ..models.backbones import (
 from ..models.preprocessing import Preprocessing
 from ..models.stored import build_module, stored_config
 from ..models.stored_pipeline import LOADER, pipeline_of
+from ..models.timm_network import timm_settings
 from ..shipped import find_config
 
 _TIMM = 'TimmNetwork'
@@ -40,7 +41,7 @@ _AVERAGE = 'GlobalAveragePooling'
 _TRIAL_SIZE = (224, 224)
 
 
-def apply_backbone(cfg: Config, source: str | None = None, given: Iterable[str] = ()) -> None:
+def apply_backbone(cfg: Config, source: str | None = None, given: Collection[str] = ()) -> None:
     """Give a config the architecture and normalisation of the weights that it starts from.
 
     That needs weights which describe themselves: `hf://timm/NAME`, a checkpoint, or a file from
@@ -52,9 +53,9 @@ def apply_backbone(cfg: Config, source: str | None = None, given: Iterable[str] 
         cfg: The config to change.
         source: The weights. By default, `model.backbone.init_cfg.checkpoint`.
         given: The keys that the user set by hand. A `mean`, `std`, `scaling`, `frozen_stages` or
-            `lr` among them is kept.
+            `lr` among them is kept. So is the architecture, unless `source` is given.
     """
-    backbone = (cfg.get('model') or {}).get('backbone')
+    backbone: Any = (cfg.get('model') or {}).get('backbone')
     if source:
         if not backbone:
             raise FocusError(f'{cfg.filename} has no model.backbone to load {source} into.')
@@ -69,6 +70,10 @@ def apply_backbone(cfg: Config, source: str | None = None, given: Iterable[str] 
     old, new, preprocessing = _Network(backbone), _Network(described[0]), described[1]
     by_hand = {key.rpartition('.')[2] for key in given}
     if replaced := not old.can_start_from(new):
+        about_backbone = ('model.backbone', f'{type_name(backbone)}.')
+        chosen = {key.rpartition('.')[2] for key in given if key.startswith(about_backbone)}
+        if not source and chosen & {'backbone', *old.settings}:
+            return  # The user chose this network too. Loading will refuse the weights.
         own_rate = by_hand & {'lr', 'optimizer', 'paramwise_cfg', 'optim_wrapper'}
         if new.is_transformer and not (old.is_transformer or own_rate):
             _use_transformer_rates(cfg)
@@ -147,7 +152,8 @@ class _Network:
             return True
         if type_name(self.settings) == type_name(other.settings) == _TIMM:
             # Two timm networks can compute differently with weights of equal shapes.
-            return len({n.settings['model_name'].partition('.')[0] for n in (self, other)}) == 1
+            names = [network.settings['model_name'] for network in (self, other)]
+            return len({(n.partition('.')[0], timm_settings(n).input_size) for n in names}) == 1
         ours, theirs = (
             {name.removeprefix('timm_model.'): p.shape for name, p in n.module.named_parameters()}
             for n in (self, other)

@@ -73,6 +73,8 @@ class TimmNetwork(BaseModule):
         [(1, 384, 16, 16), (1, 384, 16, 16)]
     """
 
+    is_init: bool
+
     def __init__(
         self,
         model_name: str,

@@ -163,6 +163,8 @@ def test_settings_by_hand_are_kept():
     config = load_config('finetune', cfg_options=options, backbone=f'hf://timm/{VIT}')
     assert (config.optim_wrapper.optimizer.lr, config.model.backbone.frozen_stages) == (0.5, 2)
     assert config.data_preprocessor.mean == [1] * 3
+    # Its ResNet-50 weights are then refused, and do not bring their network back in silence.
+    assert load_config('finetune', cfg_options=tiny.BACKBONE).model.backbone.depth == 18
 
 
 def test_a_hub_transformer_goes_from_pre_training_through_grm_to_maps(hub, knees, tmp_path):
