@@ -18,10 +18,10 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def data_uri(picture: np.ndarray, kind: str = 'png') -> str:
-    """Embed a uint8 grey or BGR picture, as 'png' or, for photographs, 'jpeg'."""
+def data_uri(image: np.ndarray, kind: str = 'png') -> str:
+    """Embed a uint8 grey or BGR image, as 'png' or, for photographs, 'jpeg'."""
     options = [cv2.IMWRITE_JPEG_QUALITY, 80] if kind == 'jpeg' else []
-    encoded = cv2.imencode(f'.{kind}', picture, options)[1]
+    encoded = cv2.imencode(f'.{kind}', image, options)[1]
     return f'data:image/{kind};base64,{base64.b64encode(encoded.tobytes()).decode()}'
 
 
