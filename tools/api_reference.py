@@ -63,7 +63,10 @@ def example_code(item: Any) -> str:
 def _describe(item: Any) -> Iterator[str]:
     parts, meanings = sections(item), documented_arguments(item)
     yield parts['']
-    defaults = {p.name: f'`{p.default!r}`' for p in parameters(item) if p.default is not p.empty}
+    # A function's repr holds its address. The marker for no default is callable too.
+    defaults = {p.name: f'`{p.default!r}`' for p in parameters(item) if not callable(p.default)}
+    if not meanings and (names := [parameter.name for parameter in parameters(item)]):
+        yield f'Arguments: `{"`, `".join(names)}`.'
     if meanings:
         rows = [(f'`{name}`', defaults.get(name, ''), text) for name, text in meanings.items()]
         rows[:0] = ('Argument', 'Default', 'Meaning'), ('---',) * 3
