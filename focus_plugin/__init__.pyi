@@ -2,6 +2,7 @@
 from .apis.cam import write_cams
 from .apis.export import export_backbone
 from .apis.gaze_fit import fit_predictor
+from .apis.gaze_predict import predict_maps
 from .apis.predict import predict_folder
 from .apis.probe import probe
 from .apis.train import load_config, train
@@ -95,6 +96,7 @@ __all__ = [
     'load_config',
     'load_index',
     'predict_folder',
+    'predict_maps',
     'probe',
     'register_geometric',
     'register_photometric',

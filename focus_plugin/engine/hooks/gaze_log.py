@@ -22,7 +22,7 @@ class GazeLogHook(Hook):
         interval: The iterations between two lines, in a run that counts no epochs.
 
     Example:
-        >>> default_hooks = dict(gaze_log=dict(interval=100))
+        >>> default_hooks = dict(gaze_log=dict(type='GazeLogHook', interval=100))
     """
 
     def __init__(self, interval: int = 500) -> None:

@@ -40,7 +40,7 @@ class LineageHook(Hook):
         patient_pattern: Finds the patient in a file name, for a data set class that is not ours.
 
     Example:
-        >>> default_hooks = dict(lineage=dict(patient_pattern=r'^\\d+'))
+        >>> default_hooks = dict(lineage=dict(type='LineageHook', patient_pattern=r'^\\d+'))
     """
 
     priority = 'VERY_HIGH'

@@ -67,7 +67,7 @@ class RunCheckHook(Hook):
         files: Open every image and map. Turn it off for a huge data set that is known to be good.
 
     Example:
-        >>> default_hooks = dict(run_check=dict(files=False))
+        >>> default_hooks = dict(run_check=dict(type='RunCheckHook', files=False))
     """
 
     priority = 'HIGHEST'

@@ -29,7 +29,7 @@ class SafeStopHook(Hook):
             as they do when float16's loss scaler skips a step.
 
     Example:
-        >>> default_hooks = dict(safe_stop=dict(patience=200))
+        >>> default_hooks = dict(safe_stop=dict(type='SafeStopHook', patience=200))
     """
 
     priority = 80  # after the schedulers have stepped, before CheckpointHook
