@@ -116,7 +116,7 @@ def _index(out: Path, study: Study, rows: Sequence[Row], earlier: list[dict]) ->
             adopted=[run.title for run in with_needs(row.runs) if run.adopted_as],
             settings=words.settings(arm, row.protocol),
             method=list(row.steps.values()),
-            guidance=row.gaze_root and words.guidance(row.gaze_root, train),
+            guidance=row.gaze_root and words.guidance(row.gaze_root, row.data[0]),
             pretraining_maps=words.count_maps(train, row.gaze_root) * ('pretrain' in row.steps),
             data=words.data_table(row.data),
             data_notes=list(dict.fromkeys(train.notes)),

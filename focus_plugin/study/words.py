@@ -111,12 +111,13 @@ def count_maps(images: Split, gaze_root: str | None) -> int:
     return sum(file.is_file() for file in set(images.map_files(gaze_root))) if gaze_root else 0
 
 
-def guidance(gaze_root: str, train: Split) -> str:
-    kind = describe_guidance(gaze_root)
+def guidance(gaze_root: str, data: LabelledData) -> str:
+    kind, train = describe_guidance(gaze_root), data.splits['train']
     if Path(gaze_root).expanduser().is_file():
         return f"The guidance is {kind}, and not each image's own map."
     count = count_maps(train, gaze_root)
-    return f'The guidance is {kind}, for {count} of the {len(train)} training images.'
+    where = '' if data.fold is None else f' of fold {data.fold}'
+    return f'The guidance is {kind}, for {count} of the {len(train)} training images{where}.'
 
 
 def data_table(folds: Sequence[LabelledData]) -> list[list[Any]]:
