@@ -11,7 +11,18 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import FocusError
-from . import cam, data, gaze_import, gaze_predictor, predict, probe, starting, study, training
+from . import (
+    cam,
+    data,
+    gaze_import,
+    gaze_predictor,
+    gaze_record,
+    predict,
+    probe,
+    starting,
+    study,
+    training,
+)
 
 OS_FIXES = {
     errno.ENOENT: 'Check the path.',
@@ -31,9 +42,9 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title='commands', metavar='COMMAND', required=True)
     for module in (starting, data, training, probe, study, predict, cam):
         module.add_commands(commands)
-    gaze = commands.add_parser('gaze', help='make and score gaze maps')
+    gaze = commands.add_parser('gaze', help='record gaze or marks, and make and score maps')
     gaze_commands = gaze.add_subparsers(title='commands', metavar='COMMAND', required=True)
-    for module in (gaze_import, gaze_predictor):
+    for module in (gaze_record, gaze_import, gaze_predictor):
         module.add_commands(gaze_commands)
     return parser
 

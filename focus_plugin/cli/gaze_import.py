@@ -13,7 +13,7 @@ def add_commands(commands: Commands) -> None:
     add_command(
         commands,
         'import',
-        'turn eye-tracker exports, boxes or polygons into a map folder',
+        "turn the station's readings, tracker exports, boxes or polygons into a map folder",
         _import_arguments,
         _import,
         example='focus gaze import anna.tsv ben.tsv --images data/oct --out data/oct_gaze',
@@ -28,7 +28,7 @@ def add_commands(commands: Commands) -> None:
     )
 
 
-def _screen(text: str) -> tuple[float, ...]:
+def screen_size(text: str) -> tuple[float, ...]:
     return numbers(text, 2, '1920x1080')
 
 
@@ -54,7 +54,7 @@ def _role_and_name(text: str) -> tuple[str, str]:
 
 def _import_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        'files', nargs='+', metavar='FILE', help='exports, box tables or COCO files'
+        'files', nargs='+', metavar='FILE', help='folders of readings, exports, boxes or COCO files'
     )
     parser.add_argument('--images', required=True, metavar='DIR', help='the images that were shown')
     parser.add_argument('--out', required=True, metavar='DIR', help='the map folder to write')
@@ -100,7 +100,7 @@ def _import_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
     add = parser.add_argument_group('the display, where a file does not give it').add_argument
-    add('--screen', type=_screen, metavar='WxH', help="the screen's size in pixels")
+    add('--screen', type=screen_size, metavar='WxH', help="the screen's size in pixels")
     add(
         '--placement',
         type=_placement,
@@ -135,7 +135,8 @@ def _import_arguments(parser: argparse.ArgumentParser) -> None:
         '--sigma',
         type=float,
         metavar='FRACTION',
-        help=f"the Gaussian's sigma over the image's height (default: {known.PAPER_SIGMA})",
+        help=f"the Gaussian's sigma over the image's height (default: {known.PAPER_SIGMA}, and "
+        f'{known.CLICK_SIGMA} for clicks)',
     )
     add('--sigma-degrees', type=float, metavar='DEGREES', help='sigma as a visual angle')
     add = maps.add_argument
@@ -162,6 +163,7 @@ def _import(args: argparse.Namespace) -> None:
     from ..gaze.trackers.importing import import_gaze
     from ..gaze.trackers.readings import RowStatus
     from ..reports.gaze_import import doubts, write_import_report
+    from ..reports.grades import GRADES, Grades
 
     values = {
         field.name: getattr(args, field.name) for field in dataclasses.fields(known.ImportOptions)
@@ -175,10 +177,15 @@ def _import(args: argparse.Namespace) -> None:
     dropped = recording.describe_dropped() or 'none'
     print(f'Wrote maps for {len(result.maps)} of {len(recording.images)} images to {args.out}.')
     print(f'Rows kept: {recording.count(RowStatus.KEPT)}. Dropped: {dropped}.')
-    if unused := [file.path for file in recording.files if not file.counts[RowStatus.KEPT]]:
+    used = {file.path for file in recording.files if file.counts[RowStatus.KEPT]}
+    if unused := dict.fromkeys(file.path for file in recording.files if file.path not in used):
         print(f'Nothing was kept from {format_list(unused)}.')
     if doubted := doubts(result):
         print(f'Readings that look miscalibrated: {len(doubted)}.')
+    if (grades := Grades(recording.readings)).images:
+        print(f'Grades of {len(grades.images)} images: {Path(args.out, GRADES)}')
+        for pair in grades.agreements()[:3]:
+            print(f'Grades of {pair}.')
     print(f'Report: {Path(args.out, REPORT)}')
 
 

@@ -18,7 +18,9 @@ FORMAT = 2
 MANIFEST = 'maps.json'
 FIXATIONS = 'fixations.npz'
 REPORT = 'report.html'
-_GUIDANCE_WORDS = dict(gaze='recorded gaze', boxes='boxes', polygons='outlines')
+_GUIDANCE_WORDS = dict(
+    gaze='recorded gaze', marks='mouse marks', boxes='boxes', polygons='polygons'
+)
 
 
 def manifest_text(source: str, recorded: list[str], **details: Any) -> str:
@@ -58,7 +60,7 @@ def find_manifest(folder: PathLike) -> tuple[Path, dict[str, Any]]:
 
 
 def guidance_kinds(folder: PathLike) -> list[str] | None:
-    """What the maps were made from: 'gaze', 'boxes' or 'polygons'. None if that is unknown."""
+    """What the maps were made from: 'gaze', 'marks', 'boxes' or 'polygons'. None if unknown."""
     manifest = find_manifest(folder)[1]
     return manifest.get('guidance') or (['gaze'] if manifest.get('source') == 'recorded' else None)
 

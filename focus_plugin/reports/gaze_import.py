@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from ..gaze.heat import fitted_shape
-from ..gaze.manifest import REPORT
+from ..gaze.manifest import REPORT, describe_guidance
 from ..gaze.maps import read_map
 from ..gaze.trackers.agreement import Shift
 from ..gaze.trackers.importing import ImportResult
 from ..gaze.trackers.readings import STATUS_LABELS, RowStatus
 from ..images import natural_key, read_image, resize
 from ..images.reading import WORKING_SIDE
+from .grades import GRADES, Grades
 from .page import data_uri, write_page
 from .pictures import overlay
 
@@ -33,14 +34,15 @@ def _describe(shift: Shift) -> str:
 def doubts(result: ImportResult) -> list[tuple[str, str, str]]:
     """Reader, image ('' for all of that reader's) and the sign of a bad calibration."""
     recording, agreement = result.recording, result.agreement
-    shifts = {name: agreement.shift_of(name) for name in recording.points['reader'].cat.categories}
+    tracked = recording.points.loc[recording.points['is_gaze'], 'reader'].unique()
+    shifts = {name: agreement.shift_of(name) for name in tracked}
     found = [(reader, '', _describe(shift)) for reader, shift in shifts.items() if shift]
     for image, reader, fraction in recording.strays:
         found.append(
             (reader, image, f'{fraction:.0%} of the gaze is off the image or on its border')
         )
     for image, reader, shift in agreement.shifted_readings:
-        if not shifts[reader]:
+        if reader in shifts and not shifts[reader]:
             found.append((reader, image, _describe(shift)))
     return found
 
@@ -71,15 +73,20 @@ def write_import_report(result: ImportResult, folder: Path) -> None:
         for name, images, points in by_reader.itertuples()
     ]
     agreements = {image: s.agreement for image, s in result.maps.items() if s.agreement is not None}
-    found = doubts(result)
+    found, grades = doubts(result), Grades(recording.readings)
+    if grades.images:
+        grades.write(folder / GRADES)
+    sigmas = recording.points.groupby('is_gaze')['sigma'].median()
     write_page(
         folder / REPORT,
         'gaze_import.html',
         'Gaze import',
         recording=recording,
         options=result.options,
-        sigma=recording.points['sigma'].median(),
+        sigmas={'gaze' if is_gaze else 'clicks': sigma for is_gaze, sigma in sigmas.items()},
+        grades=grades,
         guidance=recording.guidance(),
+        made_of=describe_guidance(folder),
         map_count=len(result.maps),
         statuses={
             f: text

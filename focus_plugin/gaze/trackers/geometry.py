@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...errors import FocusError
-from .options import ImportOptions
+from .options import CLICK_SIGMA, PAPER_SIGMA, ImportOptions
 from .readings import Export, RowStatus, drop, is_kept
 
 # Tracking noise may put a fraction a little outside 0-1, and a glance away puts a few far outside.
@@ -171,7 +171,7 @@ def to_image_fractions(
 def _sigma(export: Export, display: _Display | None, options: ImportOptions) -> float | np.ndarray:
     """The Gaussian's width as a fraction of the image's height."""
     if not (options.sigma_degrees and options.distance_cm):
-        return options.sigma
+        return options.sigma or (PAPER_SIGMA if export.guidance == 'gaze' else CLICK_SIGMA)
     sigma_cm = 2 * options.distance_cm * math.tan(math.radians(options.sigma_degrees) / 2)
     if options.image_height_cm:
         return sigma_cm / options.image_height_cm

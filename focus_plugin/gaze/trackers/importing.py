@@ -47,7 +47,7 @@ def import_gaze(
     """Write a map for each image that the exports have gaze, boxes or polygons on.
 
     Args:
-        files: The exports, in any mix of formats.
+        files: The exports, in any mix of formats, and the reading station's folders.
         images: The folder of the images that they name.
         out: The map folder to write.
         options: The options of `focus gaze import`.
@@ -87,7 +87,7 @@ def _render_maps(result: ImportResult, names: dict[str, str], folder: Path) -> N
     recording, options = result.recording, result.options
     table = recording.points
     all_points, sigmas = table[['x', 'y']].to_numpy(), table['sigma'].to_numpy()
-    durations = table['duration_ms'].to_numpy()
+    durations, is_gaze = table['duration_ms'].to_numpy(), table['is_gaze'].to_numpy()
     reader_codes = table['reader'].cat.codes.to_numpy()
     reader_names = list(table['reader'].cat.categories)
     rows_of = table.groupby('image', observed=True).indices
@@ -107,7 +107,14 @@ def _render_maps(result: ImportResult, names: dict[str, str], folder: Path) -> N
             points = fixations[name] = all_points[rows]
             fractions = durations[rows] / np.bincount(layers, durations[rows])[layers]
             weights = fractions if options.weight == 'reader' else durations[rows]
-            gaze = render_heat(points, weights, shape, np.median(sigmas[rows]))
+            kinds = [kind for kind in (is_gaze[rows], ~is_gaze[rows]) if kind.any()]
+            gaze = np.sum(
+                [
+                    render_heat(points[k], weights[k], shape, np.median(sigmas[rows][k]))
+                    for k in kinds
+                ],
+                axis=0,
+            )
             heat = heat + gaze * (len(readers) / gaze.max()) if regions else gaze
             agreement = result.agreement.add(image, readers, points, fractions, layers)
         write_map(folder / name, np.asarray(heat))

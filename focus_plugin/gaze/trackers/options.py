@@ -37,6 +37,8 @@ COLUMN_ROLES = (
 )
 # The paper's 99 px kernel on an 800 px image.
 PAPER_SIGMA = 0.019
+# One click stands for a whole finding, which takes several fixations to cover.
+CLICK_SIGMA = 0.04
 MAX_MAP_SIZE = 4096
 
 
@@ -60,7 +62,7 @@ class ImportOptions:
     filter: str = 'auto'
     velocity: float | None = None
     dispersion: float = 0.035
-    sigma: float = PAPER_SIGMA
+    sigma: float | None = None
     sigma_degrees: float | None = None
     distance_cm: float | None = None
     image_height_cm: float | None = None
@@ -103,7 +105,7 @@ class ImportOptions:
         for name, size in numbers:
             if not 0 < size < math.inf:
                 raise FocusError(f'--{name.replace("_", "-")} needs a size above 0, not {size:g}.')
-        if self.sigma > 0.5:
+        if self.sigma and self.sigma > 0.5:
             raise FocusError(
                 f"--sigma is a fraction of the image's height, such as {PAPER_SIGMA}, and at most "
                 f'0.5, not {self.sigma:g}.'

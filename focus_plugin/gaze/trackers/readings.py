@@ -51,6 +51,7 @@ class Export:
             the screen; `screen_width` and `screen_height`.
         sample_filter: The filter that suits its raw samples.
         counts: What the index of `rows` counts.
+        guidance: What its points are: 'gaze', or the 'marks' of a mouse.
     """
 
     path: Path
@@ -59,6 +60,7 @@ class Export:
     rows: pd.DataFrame
     sample_filter: str = 'ivt'
     counts: str = 'line'
+    guidance: str = 'gaze'
 
     def place(self, line: int) -> str:
         """Where a row is, for a message."""

@@ -1,7 +1,7 @@
 """Gathering many exports into one table of points on known images."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from ...errors import FocusError
 from ...files import PathLike
+from ..station.reading import Reading
 from .cleaning import POINT_COLUMNS, clean
 from .exports import read_export
 from .geometry import stated_size, to_image_fractions
@@ -19,6 +20,7 @@ from .image_names import ImageFolder, ImageTable, name_images, resolve_images
 from .options import ImportOptions
 from .readings import STATUS_LABELS, Export, RowStatus, constant, relabel
 from .regions import place_regions
+from .station import find_readings, read_readings
 
 # A reading with more of its gaze than this beside the image is worth a look.
 SUSPECT_FRACTION_OUTSIDE = 0.3
@@ -48,11 +50,13 @@ class Recording:
         root: The folder of the images.
         images: Every image under `root`, with gaze or without.
         shapes: The (height, width) of those that an export names.
-        points: `image`, `reader`, `x`, `y` (fractions), `sigma` and `duration_ms`.
+        points: `image`, `reader`, `x`, `y` (fractions), `sigma`, `duration_ms`, and `is_gaze`,
+            which is false for a click.
         regions: `image`, `reader`, `region` (outlines in fractions) and its kind as `guidance`.
         files: What became of each file's rows.
         unknown_images: The names that match no image.
         strays: Image, reader and fraction outside, of readings that often left the image.
+        readings: Those from the reading station, for their grades.
     """
 
     root: Path
@@ -63,13 +67,15 @@ class Recording:
     files: list[FileSummary] = field(default_factory=list)
     unknown_images: set[str] = field(default_factory=set)
     strays: list[tuple[str, str, float]] = field(default_factory=list)
+    readings: list[Reading] = field(default_factory=list)
 
     def count(self, status: RowStatus) -> int:
         return sum(file.counts[status] for file in self.files)
 
     def guidance(self) -> list[str]:
-        """Which of 'boxes', 'gaze' and 'polygons' the maps are made of."""
-        return sorted({*self.regions['guidance'], *(['gaze'] if len(self.points) else [])})
+        """Which of 'boxes', 'gaze', 'marks' and 'polygons' the maps are made of."""
+        kinds = ('gaze' if is_gaze else 'marks' for is_gaze in self.points['is_gaze'].unique())
+        return sorted({*self.regions['guidance'], *kinds})
 
     def describe_dropped(self) -> str:
         counts = {label: self.count(status) for status, label in STATUS_LABELS.items() if status}
@@ -86,8 +92,8 @@ def read_recording(
     stems = Counter(path.stem.casefold() for path in paths)
     spellings: dict[str, str] = {}
     unused_roles, points, regions = set(options.columns), [], []
-    for path in tqdm(paths, desc='Reading exports', unit='file', leave=False, disable=None):
-        export, used_roles = read_export(path, folder, options)
+    for export, used_roles in _exports(paths, folder, options, recording.readings):
+        path = export.path
         unused_roles -= used_roles
         own_name = path.stem if stems[path.stem.casefold()] == 1 else str(path)
         _name_readers(export, options.reader, own_name, spellings)
@@ -103,14 +109,16 @@ def read_recording(
             else:
                 size = _sizes(export, folder.shape)
                 to_image_fractions(export, size, stored_size, options)
-                points.append(clean(export, size[:, 0] / size[:, 1], options))
+                kept = clean(export, size[:, 0] / size[:, 1], options)
+                points.append(kept.assign(is_gaze=export.guidance == 'gaze'))
                 recording.strays += _strays(export.rows)
         counts = np.bincount(export.rows['status'], minlength=len(RowStatus)).tolist()
         recording.files.append(FileSummary(path, export.format, {f: counts[f] for f in RowStatus}))
 
     for role in sorted(unused_roles):
         raise FocusError(f'No export has a column {options.columns[role]!r}. Correct --column.')
-    if not recording.count(RowStatus.KEPT):
+    recording.readings = _named(recording.readings, folder, options.reader, spellings)
+    if not recording.count(RowStatus.KEPT) and not any(r.grades for r in recording.readings):
         most = max(RowStatus, key=recording.count)
         raise FocusError(
             f'No row of {paths[0]}{" or the other exports" if len(paths) > 1 else ""} is left to '
@@ -120,6 +128,30 @@ def read_recording(
     recording.points = _join([part for part in points if len(part)])
     recording.regions = pd.concat([*regions, pd.DataFrame(columns=REGION_COLUMNS)])
     return recording
+
+
+def _exports(
+    paths: list[Path], folder: ImageFolder, options: ImportOptions, readings: list[Reading]
+) -> Iterator[tuple[Export, set[str]]]:
+    """Each export with the roles of `--column` that it had. The station's go to `readings` too."""
+    from_station, others = find_readings(paths)
+    for path in tqdm([*others, *from_station], 'Reading', unit='export', leave=False, disable=None):
+        if path in from_station:
+            exports = read_readings(path, from_station[path], folder, readings)
+            yield from ((export, set()) for export in exports)
+        else:
+            yield read_export(path, folder, options)
+
+
+def _named(
+    readings: list[Reading], folder: ImageFolder, given: str | None, spellings: dict[str, str]
+) -> list[Reading]:
+    """With the names that their images and readers have in the maps."""
+    for reading in readings:
+        reader = given or reading.reader
+        reading.reader = spellings.get(reader.casefold(), reader)
+        reading.image = next(iter(folder.index.matches(reading.image)), '')
+    return [reading for reading in readings if reading.image]
 
 
 def _name_readers(
@@ -152,8 +184,8 @@ def _strays(rows: pd.DataFrame) -> list[tuple[str, str, float]]:
 def _join(parts: list[pd.DataFrame]) -> pd.DataFrame:
     labels = ['image', 'reader']
     if not parts:
-        empty = pd.DataFrame(columns=[*POINT_COLUMNS, 'duration_ms'], dtype=float)
-        return empty.astype(dict.fromkeys(labels, 'category'))
+        empty = pd.DataFrame(columns=[*POINT_COLUMNS, 'duration_ms', 'is_gaze'], dtype=float)
+        return empty.astype(dict.fromkeys(labels, 'category') | {'is_gaze': 'bool'})
     points = pd.concat([part.drop(columns=labels) for part in parts], ignore_index=True)
     for label in labels:
         points[label] = union_categoricals([part[label] for part in parts])

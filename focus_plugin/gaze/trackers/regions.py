@@ -30,7 +30,8 @@ def place_regions(export: Export, image_size: np.ndarray) -> pd.DataFrame:
                 'Correct or remove it.'
             )
         inside = np.prod((high.clip(0, 1) - low.clip(0, 1)) / (high - low))
-        if inside < LEAST_INSIDE:
+        # The station keeps a brush's centre on the image, but its rim may reach far over a corner.
+        if inside < LEAST_INSIDE and export.format != 'station':
             unit = 'fractions' if export.coordinates == 'image-fractions' else 'pixels'
             raise FocusError(
                 f'{export.place(line)}: the region lies outside an image of {size[0]:g} x '
