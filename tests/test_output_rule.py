@@ -54,13 +54,7 @@ def test_no_command_is_missing_here():
     assert set(with_out(build_parser())) == set(COMMANDS)
 
 
-KNOWN = ()
-
-
-@pytest.mark.parametrize(
-    'command',
-    [pytest.param(c, marks=[pytest.mark.xfail(strict=True)] * (c in KNOWN)) for c in COMMANDS],
-)
+@pytest.mark.parametrize('command', COMMANDS)
 def test_a_command_replaces_neither_a_users_file_nor_another_runs(format1, capsys, command):
     arguments, out, inner = COMMANDS[command]
     words, file = f'{command} {arguments} --out {out}', Path(out, inner)

@@ -59,9 +59,12 @@ def guidance_gallery(train: Split, gaze_root: str) -> dict[str, Any]:
 
 
 def _explainer(checkpoint: Path) -> tuple[Explainer | None, str]:
-    for method, name in (('pooling', 'pooling map'), ('cam', 'class activation map')):
+    for method, name in (
+        ('pooling', 'pooling map'),
+        ('cam', 'activation map of the most probable class'),
+    ):
         try:
-            return Explainer(checkpoint, method=method), f', with its {name}'
+            return Explainer(checkpoint, method=method), f', with the {name}'
         except FocusError:  # this classifier has no such map
             continue
     return None, ''

@@ -63,3 +63,10 @@ def test_the_report_opens_with_the_comparison_that_was_fixed(wrong, first, secon
     report = StudyReport('t', '', arms, rows, [('ours', 'control')], ('ours', 'plain'))
     page = render_report(report)[0]['report.html']
     assert f'<p class="answer">{first}' in page and f'<p>{second}' in page
+
+
+def test_a_study_whose_runs_all_failed_still_has_a_report():
+    report = StudyReport(
+        't', '', [], question=('a', 'b'), missing=['a, seed 0: probe. No network.']
+    )
+    assert 'No network.' in render_report(report)[0]['report.html']
