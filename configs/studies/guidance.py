@@ -1,7 +1,7 @@
 _base_ = ['_simclr_imagenet.py']
 
 description = (
-    'Where does guidance pay? SimCLR from ImageNet weights on the knees as they are, with the '
+    'When does guidance help? SimCLR from ImageNet weights on the knees as they are, with the '
     "paper's three kinds of views, milder guided views, and a centred blob as the control."
 )
 fractions = [0.1, 1.0]

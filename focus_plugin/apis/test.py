@@ -6,6 +6,8 @@ import mmengine
 from mmengine.config import Config
 from mmengine.evaluator import DumpResults
 
+from ..checkpoints import read_anywhere
+from ..engine.from_data import fill_in_classes
 from ..engine.hooks.lineage import LineageHook
 from ..engine.launching import on_first_rank
 from ..engine.runner import FocusRunner
@@ -35,6 +37,8 @@ def test(
     """Run the test loop on `cfg.load_from`, and write predictions or metrics to `out`."""
     if out and not out.endswith(_FORMATS[item]):
         raise FocusError(f'--out {out} must end in {" or ".join(_FORMATS[item])} for {item}.')
+    meta = read_anywhere(cfg.load_from).get('meta', {})
+    fill_in_classes(cfg, (meta.get('dataset_meta') or {}).get('classes') or ())
     runner = build_runner(cfg)
     with ExitStack() as stack:
         if isinstance(runner, FocusRunner):

@@ -98,7 +98,9 @@ class Split:
     def lineage(self, what: str, labels: bool | None = None, maps: bool = False) -> Lineage:
         """The record of having learnt from these images, and by default from their labels."""
         if not self.paths:
-            return Lineage.unknown(f'the data set of {what} does not name its image files')
+            return Lineage.unknown(
+                f'the data set of {what} does not name image files that can be read'
+            )
         labels = self.labels is not None if labels is None else labels
         return Lineage.of_files(self.files, what, labels, maps, self.origins)
 

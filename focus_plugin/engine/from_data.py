@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -83,8 +83,11 @@ def load_as_trained(cfg: Config, dataloader: Any, checkpoint: Mapping[str, Any])
             loader[key] = trained.get(key, {'channels': 3, 'scaling': DEFAULT_SCALING}[key])
 
 
-def fill_in_classes(cfg: Config) -> None:
-    """Give `num_classes='auto'` its value, and a multi-label table its head."""
+def fill_in_classes(cfg: Config, trained: Sequence[str] = ()) -> None:
+    """Give `num_classes='auto'` its value, and a multi-label table its head.
+
+    `trained` are the classes of a checkpoint to score, of which the data may lack some.
+    """
     parts = dicts_in([cfg.get('model'), cfg.get('data_preprocessor')])
     if not (unset := [part for part in parts if part.get('num_classes') == AUTO]):
         return
@@ -94,7 +97,7 @@ def fill_in_classes(cfg: Config) -> None:
             '`--cfg-options model.head.num_classes=N`.'
         )
     dataset = datasets_in(cfg.train_dataloader)[0]
-    if not (classes := dataset.get('classes') or index.classes):
+    if not (classes := trained or dataset.get('classes') or index.classes):
         index.split('train')  # raises, with what the layout lacks
     for part in unset:
         part['num_classes'] = len(classes)

@@ -15,7 +15,9 @@ from torch.utils.data import BatchSampler
 from ..seeding import seed_all
 from .batches import MODEL, ORDER, VALIDATION, BatchStream, Request, can_seed
 
-_BETWEEN_EPOCHS = {
+# In these stages a hook can change the data of the next epoch.
+_DURING_TRAINING = {
+    *('before_train_iter', 'after_train_iter'),
     *('before_train_epoch', 'after_train_epoch', 'before_val', 'after_val'),
     *('before_val_epoch', 'after_val_epoch'),
 }
@@ -146,15 +148,16 @@ class FocusEpochLoop(_Resumable, EpochBasedTrainLoop):
     def _can_look_ahead(self) -> bool:
         """Whether workers may go on into the next epoch, as nothing can change it meanwhile."""
         batch_sampler = self.dataloader.batch_sampler
+        sampler: Any = getattr(batch_sampler, 'sampler', None)
         return (
             self.dataloader.persistent_workers
             and type(batch_sampler) is BatchSampler
-            and type(batch_sampler.sampler) is DefaultSampler
-            and batch_sampler.sampler.epoch == self.epoch
+            and type(sampler) is DefaultSampler
+            and sampler.epoch == self.epoch
             and all(
                 type(hook).__module__.startswith(('mmengine.', 'focus_plugin.'))
                 or getattr(hook, 'leaves_data_alone', False)
-                or _BETWEEN_EPOCHS.isdisjoint(hook.get_triggered_stages())
+                or _DURING_TRAINING.isdisjoint(hook.get_triggered_stages())
                 for hook in self.runner.hooks
             )
         )

@@ -47,7 +47,10 @@ from .settings import adopt_stored_settings
 from .weights import safe_loading
 from .work_dir import check_may_write, latest_checkpoint
 
-_OUR_LOOPS = {'EpochBasedTrainLoop': FocusEpochLoop, 'IterBasedTrainLoop': FocusIterLoop}
+_OUR_LOOPS: dict[str, Any] = {
+    'EpochBasedTrainLoop': FocusEpochLoop,
+    'IterBasedTrainLoop': FocusIterLoop,
+}
 _OUR_HOOKS = {
     'run_check': RunCheckHook,
     'lineage': LineageHook,
@@ -103,7 +106,7 @@ class FocusRunner(Runner):
         fill_in_loaders(cfg, resumed)
         fill_in_classes(cfg)
         if resumed and not cfg.get('allow_changes'):
-            ignored = adopt_stored_settings(cfg, resumed, source)
+            ignored = adopt_stored_settings(cfg, resumed, str(source))
         del resumed
         runner = super().from_cfg(cfg)
         if ignored:
@@ -295,7 +298,7 @@ class FocusRunner(Runner):
         checkpoint['meta'].setdefault('focus', {}).update(
             format=FORMAT_VERSION,
             begun_in_format=self._begun_in_format,
-            loop=loop.state_dict() if isinstance(loop, tuple(_OUR_LOOPS.values())) else {},
+            loop=loop.state_dict() if isinstance(loop, FocusEpochLoop | FocusIterLoop) else {},
             omitted=omitted,
             **resuming.batch_sizes(self),
         )
@@ -360,7 +363,7 @@ class FocusRunner(Runner):
         record = resumption.record
         self._begun_in_format = record.get('begun_in_format', record.get('format', FORMAT_VERSION))
         loop, loader = self.train_loop, self.train_dataloader
-        if isinstance(loop, tuple(_OUR_LOOPS.values())):
+        if isinstance(loop, FocusEpochLoop | FocusIterLoop):
             loop.load_state_dict(record.get('loop', {}))
         for name, hook in self._stateful_hooks().items():
             if name in resumption.hook_states:

@@ -84,6 +84,8 @@ def test_workers_go_on_into_the_next_epoch_when_no_hook_can_change_it(tmp_path):
     workers = set()
 
     class Note(Hook):
+        leaves_data_alone = True
+
         def before_train_iter(self, runner, batch_idx, data_batch=None):
             workers.add(runner.train_loop.stream.iterator._workers[0].pid)
 
@@ -124,6 +126,18 @@ def test_the_data_set_is_built_once(tmp_path):
 
     focus(tmp_path, dict(type=Counted, pipeline=[lambda sample: {'x': sample['x']}]), 1).train()
     assert builds == [1]
+
+
+def test_files_that_only_the_users_loader_reads_are_reported_as_unchecked(tmp_path):
+    class Arrays(BaseDataset):
+        def load_data_list(self):
+            return [{'img_path': str(tmp_path / 'a.npy')}]
+
+    np.save(tmp_path / 'a.npy', 0.5)
+    data = dict(type=Arrays, pipeline=[lambda sample: {'x': np.load(sample['img_path']).item()}])
+    assert seen_by(focus(tmp_path / 'run', data, 1)) == [0.5]
+    lineage = read_checkpoint(tmp_path / 'run/epoch_1.pth')['meta']['focus']['lineage']
+    assert 'cannot be ruled out' in lineage['unchecked'][0]
 
 
 def test_every_upstream_scheduler_can_be_stored_and_read(tmp_path):

@@ -184,9 +184,9 @@ def test_a_misspelt_type_in_an_option_is_refused(knees, tmp_path):
 
 def test_test_data_that_lacks_a_class_is_not_scored_with_shifted_labels(knees, tmp_path, capsys):
     options = tiny.options('finetune') | {'model.backbone.init_cfg': None}
-    train(tiny.config('finetune_knee', knees, tmp_path, options))
+    train(tiny.config('finetune', knees, tmp_path, options))
     shutil.copytree(knees / 'images/test', tmp_path / 'other/test', ignore=lambda *_: ['1'])
-    command = ['test', 'finetune_knee', str(tmp_path / 'epoch_2.pth'), '--work-dir', str(tmp_path)]
+    command = ['test', 'finetune', str(tmp_path / 'epoch_2.pth'), '--work-dir', str(tmp_path)]
     command += ['--data-root', str(tmp_path / 'other'), *tiny.words(options)]
     assert main(command) == 1
     fix = capsys.readouterr().err.split('--cfg-options ')[1].split('`')[0]

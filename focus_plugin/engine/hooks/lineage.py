@@ -1,6 +1,5 @@
 """Recording what a run learns from, and refusing to score it on the same images."""
 
-from pathlib import Path
 from typing import Any
 
 from mmengine.dist import all_gather_object
@@ -11,6 +10,7 @@ from mmpretrain.models import BaseSelfSupervisor
 from ...datasets.built import split_of
 from ...datasets.leaks import LeakCheck, check_leaks
 from ...datasets.split import Split, describe
+from ...errors import FocusError
 from ...images.digests import identify, remember
 from ...lineage import Lineage
 from ..unwrapping import gaze_loaders, leaf_datasets, model_of
@@ -21,11 +21,20 @@ _PUBLIC = ('hf://timm/', 'torchvision://')
 _MOST_CLASSES = 100  # beyond that, a data set is a subset of the classes that it names
 
 
-def _identify_together(files: list[Path], runner: Any) -> None:
+def _identified(split: Split, runner: Any) -> Split:
     """Each rank decodes its part of the images, and learns what the others found."""
-    parts = [files[rank :: runner.world_size] for rank in range(runner.world_size)]
-    for part, found in zip(parts, all_gather_object(identify(parts[runner.rank])), strict=True):
-        remember(part, found)
+    parts = [split.files[rank :: runner.world_size] for rank in range(runner.world_size)]
+    try:
+        ours = identify(parts[runner.rank])
+    except FocusError:  # files that only the user's own loader reads
+        ours = None
+    found = all_gather_object(ours)
+    if None in found:
+        return split.select([])  # which is reported as not checked
+    for rank, (part, identities) in enumerate(zip(parts, found, strict=True)):
+        if rank != runner.rank:
+            remember(part, identities)
+    return split
 
 
 @HOOKS.register_module()
@@ -69,10 +78,9 @@ class LineageHook(Hook):
 
     def _check(self, runner: Any, loaders: dict[str, Any]) -> tuple[dict[str, Split], Lineage]:
         splits = {n: split_of(each.dataset, self.patient_pattern) for n, each in loaders.items()}
-        if runner.world_size > 1:
-            _identify_together([file for split in splits.values() for file in split.files], runner)
         if any(splits.values()):
             runner.logger.info(f'The data:\n{describe(splits)}')
+        splits = {name: _identified(split, runner) for name, split in splits.items()}
         earlier = Lineage.from_dict(self._stored['lineage']) if self._stored else Lineage()
         for name, checkpoint in runner.loaded_checkpoints:
             if not name.startswith(_PUBLIC):
