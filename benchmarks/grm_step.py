@@ -70,6 +70,7 @@ class Trainer:
             'model.backbone.init_cfg.checkpoint': args.weights,
             'train_dataloader.batch_size': args.batch_size,
             'train_dataloader.num_workers': 0,
+            'LoadMedicalImage.channels': 3,
             'Resize.scale': (args.size, args.size),
             # The recipe's step size on a single batch would soon flatten the maps.
             'optim_wrapper.optimizer.lr': 1e-3,

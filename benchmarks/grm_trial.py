@@ -150,6 +150,9 @@ def options_for(method: str, seed: int, epochs: int, classes: int) -> dict:
         'PatientSplitDataset.patient_pattern': '',  # The splits are already by patient.
         'Resize.scale': (SIZE, SIZE),
         'Cutout.shape': SIZE // 4,
+        # With three channels, cutout can fill with the same mean colour as GRM.
+        'LoadMedicalImage.channels': 3,
+        'Cutout.pad_val': (104, 116, 124),
         **{f'{split}_dataloader.num_workers': 0 for split in ('train', 'val', 'test')},
         'CheckpointHook.interval': epochs,
         'CheckpointHook.save_best': None,

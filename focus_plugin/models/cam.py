@@ -161,7 +161,7 @@ def _unwrapped(model: nn.Module) -> nn.Module:
     """The model inside DDP and `torch.compile`, whose forward talks to no other process."""
     if isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel):
         return _unwrapped(model.module)
-    return _unwrapped(model._orig_mod) if hasattr(model, '_orig_mod') else model
+    return _unwrapped(model.get_submodule('_orig_mod')) if hasattr(model, '_orig_mod') else model
 
 
 def _is_norm(module: nn.Module) -> bool:

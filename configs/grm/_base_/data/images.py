@@ -1,5 +1,5 @@
 load = [
-    dict(type='LoadMedicalImage', max_side=448),
+    dict(type='LoadMedicalImage', channels='auto', max_side=448),
     dict(type='Resize', scale=(224, 224), interpolation='area'),
 ]
 train_pipeline = [
@@ -14,8 +14,8 @@ train_pipeline = [
         pad_val=0,
         prob=1.0,
     ),
-    # The cutout baseline, off until `Cutout.prob=1`. Like GRM, it fills with the mean colour.
-    dict(type='Cutout', shape=56, pad_val=(104, 116, 124), prob=0.0),
+    # The cutout baseline, off until `Cutout.prob=1`. Its grey is near GRM's mean colour.
+    dict(type='Cutout', shape=56, pad_val=115, prob=0.0),
     dict(type='PackInputs'),
 ]
 test_pipeline = [*load, dict(type='PackInputs')]
