@@ -2,7 +2,7 @@
 
     python benchmarks/gaze_osie.py data/osie work_dirs/gaze_osie
 
-It learns from the first 354 photographs, is validated on the next 46, and is scored on the last
+It learns from the first 354 photographs, is validated on the next 45, and is scored on the last
 100. `--config gaze_unet_knee` trains a U-Net instead of running `focus gaze fit`.
 """
 
@@ -15,6 +15,7 @@ from focus_plugin.images import find_images
 SPLITS = dict(train=slice(354), val=slice(354, 400), test=slice(400, 500))
 # One degree, the field's custom: 12 px of 300.
 SIGMA = 0.04
+COPY = '1374.jpg'  # The same photograph as 1279.jpg, which is trained on.
 
 
 def run(*words: object) -> None:
@@ -33,10 +34,11 @@ def main() -> None:
     names = find_images(args.data / 'images')
     for split, members in SPLITS.items():
         (images / split).mkdir(parents=True)
-        for name in names[members]:
+        for name in set(names[members]) - {COPY}:
             (images / split / name).symlink_to((args.data / 'images' / name).resolve())
     fixations = args.data / 'fixations.csv'
-    run('gaze', 'import', fixations, '--images', images, '--out', recorded, '--sigma', SIGMA)
+    settings = ('--sigma', SIGMA, '--skip-unknown-images')
+    run('gaze', 'import', fixations, '--images', images, '--out', recorded, *settings)
 
     if args.config:
         folders = ('--data-root', images, '--gaze-root', recorded, '--work-dir', args.out / 'run')

@@ -5,7 +5,7 @@ _base_ = ['_base_/runtime.py']
 model = dict(type='GazePredictor', width=32, loss='mse')
 
 load = [
-    dict(type='LoadMedicalImage', max_side=448),
+    dict(type='LoadMedicalImage', channels='auto', max_side=448),
     dict(type='LoadGazeMap', gaze_root='data/knee_gaze'),
 ]
 pack = dict(type='PackGazeInputs', size=224)

@@ -2,7 +2,7 @@
 # which halves the cost at full resolution.
 _base_ = ['gaze_pooling_vit.py']
 
-load = dict(type='LoadMedicalImage', channels=1, max_side=448)
+load = dict(type='LoadMedicalImage', channels='auto', max_side=448)
 band = dict(type='CenterCrop', crop_size=(224, 126))
 train_pipeline = [
     load,

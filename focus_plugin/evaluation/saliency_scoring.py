@@ -179,7 +179,8 @@ def _read_pair(image: Path, truth_file: Path) -> tuple[np.ndarray, np.ndarray]:
 
 class _Fixations:
     def __init__(self, folder: PathLike) -> None:
-        self._own = {Path(folder, name): points for name, points in read_fixations(folder).items()}
+        top, _ = find_manifest(folder)
+        self._own = {(top / name).resolve(): points for name, points in read_fixations(top).items()}
         self._numbers = {file: number for number, file in enumerate(self._own)}
         owners = np.repeat(np.arange(len(self._own)), [len(p) for p in self._own.values()])
         sample = np.random.default_rng(0).permutation(len(owners))[:MOST_SHUFFLED_FIXATIONS]
@@ -188,6 +189,7 @@ class _Fixations:
 
     def on_and_off(self, map_file: Path) -> tuple[np.ndarray | None, np.ndarray | None]:
         """The fixations behind a recorded map, and a sample of those behind all others."""
+        map_file = map_file.resolve()
         if map_file not in self._own:
             return None, None
         return self._own[map_file], self._pool[self._owners != self._numbers[map_file]]

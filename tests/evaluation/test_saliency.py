@@ -101,6 +101,24 @@ def test_images_that_a_predictor_knows_are_left_out(study):
         score_folders(['other'], 'recorded', 'images', only='train')
 
 
+def test_subfolders_keep_their_fixations_and_their_lineage(study):
+    trained = {'c.png': content_digest('images/test/c.png')}
+    write_manifest('other', 'predicted', [], training_images=trained)
+    scores = score_folders(['other/test'], 'recorded/test', 'images/test')
+    assert scores.left_out == ['c.png']
+    assert scores.means().loc['other/test', 'sAUC'] == 1
+
+
+def test_scores_replace_neither_a_users_file_nor_those_of_other_maps(study):
+    options = '--recorded recorded --images images --out scores'.split()
+    write_png('scores/comparison.png', np.zeros((4, 4), np.uint8))
+    assert main(['gaze', 'score', 'other', *options]) == 1
+    assert cv2.imread('scores/comparison.png').shape == (4, 4, 3)
+    assert main(['gaze', 'score', 'other', *options, '--overwrite']) == 0
+    assert main(['gaze', 'score', 'other', *options]) == 0
+    assert main(['gaze', 'score', 'recorded', *options]) == 1
+
+
 def test_another_tools_maps(study):
     square = cv2.resize(cv2.imread('other/test/c.png'), (64, 64))
     (study / 'other/test/c.png').unlink()
