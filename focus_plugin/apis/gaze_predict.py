@@ -53,7 +53,8 @@ class Predictor:
                     f'{self.path} predicts NaN, so its training diverged. Train again.'
                 )
             for heat, placement in zip(maps, batch.placements, strict=True):
-                shape = fitted_shape(placement.image_shape, max(heat.shape))
+                height, width = placement.image_shape
+                shape = fitted_shape((height, width), max(heat.shape))
                 yield np.maximum(placement.to_image(heat, shape), FLOOR)
 
 

@@ -49,7 +49,7 @@ class Features:
                 found = []
                 for position, file in enumerate(files[start : start + _BATCH_SIZE], start):
                     image = cache.file_key(file)
-                    keys = [(*self._key, image, layer) for layer in self.layers or [None]]
+                    keys = [(*self._key, image, layer) for layer in self.layers or [0]]
                     arrays = [array for key in keys if (array := cache.load(key)) is not None]
                     if len(arrays) == len(keys):
                         found.append((position, [torch.from_numpy(array) for array in arrays]))

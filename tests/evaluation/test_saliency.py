@@ -110,7 +110,7 @@ def test_subfolders_keep_their_fixations_and_their_lineage(study):
 
 
 def test_scores_replace_neither_a_users_file_nor_those_of_other_maps(study):
-    options = '--recorded recorded --images images --out scores'.split()
+    options = ['--recorded', 'recorded', '--images', 'images', '--out', 'scores']
     write_png('scores/comparison.png', np.zeros((4, 4), np.uint8))
     assert main(['gaze', 'score', 'other', *options]) == 1
     assert cv2.imread('scores/comparison.png').shape == (4, 4, 3)
