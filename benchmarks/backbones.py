@@ -94,6 +94,7 @@ def rates(args: argparse.Namespace) -> None:
     sample.report('DINOv2-S as published', load_backbone(DINOV2, size=SIZE).with_layers(['last']))
     short = {
         'FocusViews.scale': SIZE,
+        'FocusViews.mask.keep': 0,
         'train_cfg.max_epochs': 1,
         'train_dataloader.batch_size': 32,
         'train_dataloader.num_workers': 0,

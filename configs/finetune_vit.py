@@ -1,5 +1,5 @@
 # Fine-tune DINOv2. `--backbone` takes another hf://timm/NAME, or a checkpoint of
-# simclr_focus_vit. docs/backbones.md says how the rates were chosen.
+# simclr_focus_vit. docs/backbones.md shows why the rate is low.
 _base_ = ['finetune.py']
 
 model = dict(

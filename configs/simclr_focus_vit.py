@@ -1,5 +1,5 @@
 # Focus pre-training of the last four blocks of DINOv2. `--backbone hf://timm/NAME` takes another
-# network. docs/backbones.md says how the rates were chosen.
+# network. docs/backbones.md shows why the rate is low.
 _base_ = ['simclr_focus.py']
 
 model = dict(

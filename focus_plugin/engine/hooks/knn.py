@@ -22,7 +22,8 @@ from ...models.preprocessing import Preprocessing
 from ..unwrapping import model_of
 
 _TEMPERATURE = 0.07
-_COLLAPSED_SPREAD = 0.02
+# Healthy backbones measure 0.27 or more, and damaged ones 0.08 or less (docs/backbones.md).
+_COLLAPSED_SPREAD = 0.1
 _COLLAPSED_RANK = 2.0
 
 
