@@ -29,6 +29,7 @@ _IGNORED_THEN = IGNORED - {'patient_pattern'}
 _CHANGED_SINCE = re.compile(
     r'^(runner_type|custom_imports|default_hooks|val_evaluator|train_cfg\.type)\b'
     r'|\.LoadMedicalImage\.(channels|scaling)$'
+    r'|\.Cutout\.pad_val\b'
     r'|\.FocusViews\.(mask\.keep|keep_ratio|saturation|hue|cutout\.size)'
 )
 # What those settings were then. Another value came from an option, which is no longer given.
@@ -81,11 +82,12 @@ def _is_equal(
     if folder.name.rpartition('-')[2] not in _digests(stored, content, fingerprints):
         return False
     changes = _changes(fingerprints.of_config(stored), fingerprints.of_config(current))
-    if any(path.endswith('.channels') for path in changes) and any_colour(images.files):
+    was_grey = any(path.endswith('.channels') and old == 1 for path, old in changes.items())
+    if was_grey and any_colour(images.files):
         return False  # losing the colours was a fault, and not a setting
     return all(
         _CHANGED_SINCE.search(path)
-        and all(old == value for end, value in _SHIPPED_THEN.items() if path.endswith(end))
+        and all(old in values for end, values in _SHIPPED_THEN.items() if path.endswith(end))
         for path, old in changes.items()
     )
 
