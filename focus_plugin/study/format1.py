@@ -33,7 +33,14 @@ _CHANGED_SINCE = re.compile(
     r'|\.FocusViews\.(mask\.keep|keep_ratio|saturation|hue|cutout\.size)'
 )
 # What those settings were then. Another value came from an option, which is no longer given.
-_SHIPPED_THEN = {'channels': 1, 'size.0': 32, 'size.1': 112, 'save_best': 'accuracy/top1'}
+_SHIPPED_THEN: dict[str, tuple] = {
+    'channels': (1, None),
+    'size.0': (32,),
+    'size.1': (112,),
+    'pad_val': (None,),
+    'pad_val.0': (104,),
+    'save_best': ('accuracy/top1',),
+}
 
 
 def adopt(
