@@ -4,8 +4,9 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from ...errors import FocusError, format_list
 from ...images.cache import file_key
@@ -95,7 +96,7 @@ def settle_plan(
     groups: Sequence[int] | None,
     default: Plan,
     count: int | None,
-    **chosen: object,
+    **chosen: Any,
 ) -> Plan:
     """Read the folder's plan, or make it, and extend it to `count` of the `images`.
 
@@ -123,7 +124,7 @@ def settle_plan(
                 f'({format_list(others, 3)}). Choose another --out.'
             )
         else:
-            plan = Plan(**vars(default) | chosen)
+            plan = replace(default, **chosen)
         for name, value in chosen.items():
             if getattr(plan, name) != value:
                 raise FocusError(

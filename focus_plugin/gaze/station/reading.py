@@ -26,7 +26,7 @@ class Reading:
         reader: The reader's name.
         image: The path under the folder of images.
         file_key: A hash of the image file.
-        size: The height and width of the image as shown, or None if it was skipped.
+        size: The height and width of the image as shown. Empty if it was skipped.
         status: 'read', 'nothing' (to mark) or 'skipped'.
         classes: The grades that the reader could choose from.
         multi_label: Whether any number of them could be chosen.
@@ -41,7 +41,7 @@ class Reading:
     reader: str
     image: str
     file_key: str
-    size: list[int] | None
+    size: list[int]
     status: str
     classes: list[str]
     multi_label: bool
@@ -56,7 +56,7 @@ class Reading:
         if not (
             all(isinstance(text, str) for text in texts)
             and self.status in STATUSES
-            and (self.status == 'skipped' or len(self.size or ()) == 2)
+            and (self.status == 'skipped' or (len(self.size) == 2 and min(self.size) > 0))
             and set(self.grades) <= set(self.classes)
             and (self.multi_label or len(self.grades) <= 1)
             and all(map(_is_mark, self.marks))

@@ -5,6 +5,7 @@ import secrets
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,7 @@ def create_app(session: Session, token: str) -> flask.Flask:
     app = flask.Flask(__name__, static_folder=None, template_folder=PAGE)
     app.config['MAX_CONTENT_LENGTH'] = MAX_REQUEST_BYTES
     request = flask.request
+    say_once = cache(partial(print, file=sys.stderr))
 
     @app.before_request
     def admit() -> None:
@@ -58,7 +60,7 @@ def create_app(session: Session, token: str) -> flask.Flask:
     @app.errorhandler(FocusError)
     @app.errorhandler(OSError)
     def report(error: Exception) -> tuple[str, int]:
-        print(f'error: {error}', file=sys.stderr)  # not to the page, since it names a file
+        say_once(f'error: {error}')  # not to the page, since it names a file
         return 'The terminal says why this failed.', 500
 
     @app.get('/')
@@ -77,9 +79,9 @@ def create_app(session: Session, token: str) -> flask.Flask:
         return flask.Response(session.pixels(number), mimetype='application/octet-stream')
 
     @app.post(f'/{token}/readings/<int:number>')
-    def save(number: int) -> flask.Response:
+    def save(number: int) -> dict[str, Any]:
         with _refusing_bad_requests():
-            return flask.jsonify(session.save(number, request.get_json()))
+            return session.save(number, request.get_json())
 
     if session.tracker:
         app.get(f'/{token}/tracker')(session.tracker.status)

@@ -17,6 +17,8 @@ from .reading import Reading
 
 # All that the page learns of a reading. The image's name would give its label away.
 _SHOWN_FIELDS = ('id', 'status', 'grades', 'marks', 'seconds')
+# With fewer valid samples than this fraction, the reader is told before reading on.
+LEAST_TRACKED = 0.25
 
 
 class SavedElsewhere(Exception):
@@ -84,9 +86,9 @@ class Session:
     def _stored(self, number: int) -> Reading | None:
         return Reading.read(self._files[number]) if self._files[number].exists() else None
 
-    def save(self, number: int, sent: dict[str, Any]) -> dict[str, Any] | None:
+    def save(self, number: int, sent: dict[str, Any]) -> dict[str, Any]:
         """Store a reading. Sending it twice is harmless, and gaze adds to that of other visits."""
-        key, size = ('', None) if sent['status'] == 'skipped' else self._identify(number)
+        key, size = ('', []) if sent['status'] == 'skipped' else self._identify(number)
         visits = [self._visit(sent)] if self.tracker and size else []
         with self._saving:
             stored = self._stored(number)
@@ -108,7 +110,8 @@ class Session:
             )
             reading.write(self._files[number])
             self._summaries[number] = _summary(reading)
-        return self._summaries[number]
+        valid = [flag for visit in visits for flag in visit['samples']['valid']]
+        return dict(reading=_summary(reading), untracked=sum(valid) < LEAST_TRACKED * len(valid))
 
     def _visit(self, sent: dict[str, Any]) -> dict[str, Any]:
         assert self.tracker

@@ -80,7 +80,7 @@ def read_readings(
 
 def _check_shape(file: Path, reading: Reading, images: ImageFolder) -> None:
     """A resized copy will do, but not a cropped or rotated one."""
-    height, width = reading.size or ()
+    height, width = reading.size
     for image in images.index.matches(reading.image)[:1]:
         if not covers((height, width), images.root / image):
             raise FocusError(
@@ -96,7 +96,7 @@ def _rows(reading: Reading) -> Iterator[tuple[str, pd.DataFrame]]:
         yield 'gaze', samples.assign(trial=trial)
     if clicks := [mark['points'][0] for mark in reading.marks if mark['tool'] == 'click']:
         yield 'clicks', pd.DataFrame(clicks, columns=['x', 'y']).assign(duration_ms=UNTIMED_MS)
-    height, width = reading.size or ()
+    height, width = reading.size
     regions = [_outlines(m, width / height) for m in reading.marks if m['tool'] != 'click']
     if regions:
         yield 'regions', pd.DataFrame(dict(region=regions, guidance='marks'))

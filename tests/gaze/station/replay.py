@@ -102,7 +102,7 @@ def read_image(page, eye, shape, fixations):
     eye.follow(corner + (80, 0) + size * (0.1 + 0.8 * points[half:]), seconds[half:])
 
 
-def replay(images, table, out, count, on_screen=lambda page: None):
+def replay(images, table, out, count):
     assert [name for _, name in socket.if_nameindex()] == ['lo']
     eye, readings, result = Eye(), out / 'readings', {}
     fixations = pd.read_csv(table).groupby('IMAGE')
@@ -114,22 +114,24 @@ def replay(images, table, out, count, on_screen=lambda page: None):
         )
         press(page, 'Enter')
         wait(page, 'lost')
-        on_screen(page)
         with eye.streaming():
             wait(page, 'paused')
             press(page, 'Enter')
             wait(page, 'geometry')
             page.fill('[name=height_cm]', str(HEIGHT_CM))
             page.fill('[name=distance_cm]', str(DISTANCE_CM))
-            on_screen(page)
             # A busy machine may be too late for a dot.
             result['check'] = next(t for _ in range(5) if ' 0.9' in (t := check_tracker(page, eye)))
-            on_screen(page)
+            eye.look(None)
+            press(page, 'Enter')
+            wait(page, 'reading', 1)
+            time.sleep(0.5)
+            press(page, 'Enter')
+            wait(page, 'untracked')
             press(page, 'Enter')
             wait(page, 'reading', 1)
         wait(page, 'lost')
         result['lost'] = page.inner_text('#title')
-        on_screen(page)
         eye.look(SIZE / 2)  # while the image is hidden
         with eye.streaming():
             wait(page, 'paused')

@@ -180,7 +180,8 @@ def test_replayed_fixations_give_the_maps_of_a_direct_import(
     assert len(result['correlations']) == 2 and min(result['correlations']) > 0.98
     assert 'stream is lost' in result['lost']
     assert describe_guidance(tmp_path / 'replayed') == 'recorded gaze'
-    (visit,) = stored(tmp_path / 'readings')[0]['visits']
+    eyes_closed, visit = stored(tmp_path / 'readings')[0]['visits']
+    assert np.mean(eyes_closed['samples']['valid']) < 0.25
     # The eye looked 20 of 600 pixels beside the centre: 1 cm, from 60 cm.
     assert visit['check']['degrees'][0] == pytest.approx(math.degrees(math.atan(1 / 60)), abs=0.05)
     assert visit['check']['screen'] == [1800, 1200] and 0 in visit['samples']['valid']

@@ -1,8 +1,7 @@
 // Making and drawing marks. A brush's radius is a fraction of the image's height.
 
-import { clamp, cleared } from './viewer.js';
+import { clamp } from './viewer.js';
 
-const COLOUR = '#35d0ff';
 // In CSS pixels.
 const SMALLEST_BOX = 3;
 const BRUSH_STEP = 2;
@@ -16,8 +15,8 @@ export class Marker {
   /** Where the pointer is, to show the brush's size. */
   pointer = null;
 
-  constructor(viewer, canvas) {
-    Object.assign(this, { viewer, canvas });
+  constructor(viewer, svg) {
+    Object.assign(this, { viewer, svg });
   }
 
   get #radius() {
@@ -55,37 +54,24 @@ export class Marker {
   }
 
   draw(marks) {
-    const context = cleared(this.canvas, this.viewer.bounds);
     const [left, top, width, height] = this.viewer.rectangle;
     const onStage = ([x, y]) => [left + x * width, top + y * height];
-    const unit = parseFloat(getComputedStyle(document.documentElement).fontSize) / 14;
-    context.lineCap = context.lineJoin = 'round';
-    const stroke = (colour, lineWidth) => {
-      Object.assign(context, { strokeStyle: colour, lineWidth });
-      context.stroke();
-    };
-    // The dark edge shows a mark on white too.
-    const outline = (lineWidth) => {
-      stroke('#000a', (lineWidth + 2) * unit);
-      stroke(COLOUR, lineWidth * unit);
-    };
-    for (const { tool, points, radius } of this.open ? [...marks, this.open] : marks) {
-      const [[x, y], ...rest] = points.map(onStage);
-      context.beginPath();
-      if (tool === 'brush') {
-        context.moveTo(x, y);
-        for (const point of [[x + 0.01, y], ...rest]) context.lineTo(...point);
-        stroke(`${COLOUR}50`, 2 * radius * height);
-        continue;
-      }
-      if (tool === 'box') context.rect(x, y, rest[0][0] - x, rest[0][1] - y);
-      else context.arc(x, y, 9 * unit, 0, 2 * Math.PI);
-      outline(2);
-    }
+    const circle = ([cx, cy], r) => shape('circle', { cx, cy, r });
+    const shapes = (this.open ? [...marks, this.open] : marks).map(({ tool, points, radius }) => {
+      const [first, ...rest] = points.map(onStage);
+      if (tool === 'click') return circle(first, '0.6rem');
+      if (tool === 'box') return shape('path', { d: `M${first} H${rest[0][0]} V${rest[0][1]} H${first[0]} Z` });
+      return shape('polyline', { points: [first, first, ...rest].join(' '), 'stroke-width': 2 * radius * height });
+    });
     if (this.tool === 'brush' && this.pointer) {
-      context.beginPath();
-      context.arc(...onStage(this.viewer.pointAt(this.pointer)), this.#radius * height, 0, 2 * Math.PI);
-      outline(1);
+      shapes.push(circle(onStage(this.viewer.pointAt(this.pointer)), this.#radius * height));
     }
+    this.svg.replaceChildren(...shapes);
   }
+}
+
+function shape(name, attributes) {
+  const element = document.createElementNS('http://www.w3.org/2000/svg', name);
+  for (const entry of Object.entries(attributes)) element.setAttribute(...entry);
+  return element;
 }

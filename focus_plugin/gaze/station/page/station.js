@@ -14,7 +14,7 @@ const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], Arrow
 const session = await request('state');
 const { readings, classes } = session;
 const tracker = session.tracker ? new Tracker() : null;
-const viewer = new Viewer(element('stage'), element('image'), onDraw);
+const viewer = new Viewer(element('stage'), onDraw);
 const marker = new Marker(viewer, element('marks'));
 const pictures = new Map();
 const drafts = new Map();
@@ -83,11 +83,7 @@ function upcoming() {
 
 function fetchPicture(wanted) {
   if (!pictures.has(wanted)) {
-    const loading = request(`images/${wanted}`).then((buffer) => {
-      const picture = new Picture(buffer);
-      picture.frame(picture.firstView(), viewer.bounds);
-      return picture;
-    });
+    const loading = request(`images/${wanted}`).then((buffer) => new Picture(buffer));
     loading.catch(() => pictures.delete(wanted));
     pictures.set(wanted, loading);
   }
@@ -97,7 +93,8 @@ function fetchPicture(wanted) {
 function fetchAhead() {
   const ahead = upcoming().slice(0, FETCHED_AHEAD);
   for (const each of pictures.keys()) if (![number - 1, number, ...ahead].includes(each)) pictures.delete(each);
-  ahead.forEach(fetchPicture);
+  // A failure is reported when the image's turn comes.
+  for (const each of ahead) fetchPicture(each).then((picture) => picture.prepare(viewer.bounds)).catch(() => {});
 }
 
 async function open(wanted = readings.length) {
@@ -144,8 +141,9 @@ function moveOn() {
 async function save(isSkipped) {
   setState('busy');
   element('message').textContent = 'Saving…';
+  let answer;
   try {
-    readings[number] = await request(`readings/${number}`, { ...draft.toSend(isSkipped), check: tracker?.check });
+    answer = await request(`readings/${number}`, { ...draft.toSend(isSkipped), check: tracker?.check });
   } catch (error) {
     if (error.status === 409) {
       return cover('conflict', {
@@ -160,7 +158,14 @@ async function save(isSkipped) {
       choices: { Enter: ['Try again', () => save(isSkipped)], Backspace: ['Back to the image', resume] },
     });
   }
-  return moveOn();
+  readings[number] = answer.reading;
+  if (!answer.untracked) return moveOn();
+  drafts.delete(number);
+  return cover('untracked', {
+    title: 'The eyes were hardly tracked',
+    text: `Image ${number + 1} is saved, but has little gaze. Check your seat and the tracker.`,
+    choices: { Enter: ['Read it again', resume], s: ['Go on', moveOn], k: ['Check the tracker', askGeometry] },
+  });
 }
 
 function next() {

@@ -32,12 +32,20 @@ export class Picture {
     return [width / 2 - centre[0] * size[0], height / 2 - centre[1] * size[1], ...size];
   }
 
-  /** The whole stage as a canvas. It is kept, so that the next image can be rendered ahead. */
+  /** Render the first view ahead of time. Browsers put drawing off until its result is asked for. */
+  async prepare(bounds) {
+    (await createImageBitmap(this.frame(this.firstView(), bounds))).close();
+  }
+
+  /** The whole stage as a canvas, with one pixel for each of the display's. */
   frame(view, bounds) {
     const key = JSON.stringify([view, bounds.width, bounds.height, devicePixelRatio]);
     if (key !== this.#frameKey) {
       this.#applyWindow(view);
-      const context = cleared(this.#frame, bounds);
+      const canvas = this.#frame;
+      [canvas.width, canvas.height] = [bounds.width, bounds.height].map((side) => Math.round(side * devicePixelRatio));
+      const context = canvas.getContext('2d', { alpha: false });
+      context.scale(canvas.width / bounds.width, canvas.height / bounds.height);
       context.imageSmoothingQuality = 'medium';
       context.drawImage(this.#windowed, ...this.place(view, bounds));
       this.#frameKey = key;
@@ -64,24 +72,14 @@ export class Picture {
   }
 }
 
-/** An empty canvas with one pixel for each of the display's, to draw on in CSS pixels. */
-export function cleared(canvas, { width, height }) {
-  const size = [width, height].map((side) => Math.max(1, Math.round(side * devicePixelRatio)));
-  if (canvas.width !== size[0] || canvas.height !== size[1]) [canvas.width, canvas.height] = size;
-  const context = canvas.getContext('2d');
-  context.setTransform(canvas.width / width, 0, 0, canvas.height / height, 0, 0);
-  context.clearRect(0, 0, width, height);
-  return context;
-}
-
 export class Viewer {
   picture = null;
   view = null;
   #frameRequest = 0;
 
   /** `onDraw` is called whenever the image may have moved. */
-  constructor(stage, canvas, onDraw) {
-    Object.assign(this, { stage, canvas, onDraw });
+  constructor(stage, onDraw) {
+    Object.assign(this, { stage, onDraw });
     new ResizeObserver(() => this.draw()).observe(stage);
     stage.addEventListener('contextmenu', (event) => event.preventDefault());
     stage.addEventListener('wheel', (event) => {
@@ -111,9 +109,8 @@ export class Viewer {
 
   draw() {
     if (!this.picture) return;
-    const { bounds } = this;
-    const frame = this.picture.frame(this.view, bounds);
-    cleared(this.canvas, bounds).drawImage(frame, 0, 0, bounds.width, bounds.height);
+    const frame = this.picture.frame(this.view, this.bounds);
+    if (!frame.isConnected) this.stage.querySelector('canvas').replaceWith(frame);
     this.onDraw();
   }
 
