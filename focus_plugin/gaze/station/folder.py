@@ -107,7 +107,7 @@ def settle_plan(
         groups: A number for each image's patient.
         default: The plan of a new folder, without images.
         count: How many images to read. None keeps the plan's, or takes `DEFAULT_COUNT`.
-        chosen: The fields of the plan that the user set, which an existing plan must match.
+        chosen: The fields of the plan that the user set, which must not change once read.
     """
     if out.resolve().is_relative_to(root.resolve()):
         raise FocusError(
@@ -117,7 +117,10 @@ def settle_plan(
     with locked(out, wait=True):
         if (out / PLAN).exists():
             plan = _read_plan(out / PLAN)
-            _check_same_images(out, root, plan, set(images))
+            if any(path.is_dir() for path in out.iterdir()):
+                _check_same_images(out, root, plan, set(images))
+            elif replace(plan, **chosen) != plan or not set(plan.images) <= set(images):
+                plan = replace(default, **chosen)  # no reader has begun, so options may change
         elif others := sorted(path.name for path in out.glob('[!.]*')):
             raise FocusError(
                 f'{out} holds files that `focus gaze record` did not write '

@@ -12,7 +12,7 @@ from ...files import atomic_write
 from ...text_files import read_json
 
 FORMAT = 1
-# The first key of a file, which tells it from other JSON. Its value is the format.
+# The key that tells a reading from other JSON. Its value is the format.
 READING_KEY = 'focus_reading'
 STATUSES = ('read', 'nothing', 'skipped')
 

@@ -37,7 +37,7 @@ def find_readings(paths: Sequence[Path]) -> tuple[dict[Path, list[Path]], list[P
                     "a tracker's exports one by one."
                 )
             found |= {file.resolve(): file for file in files}
-        elif path.suffix == '.json' and f'"{READING_KEY}"' in ''.join(first_lines(path)[:3])[:80]:
+        elif path.suffix.lower() == '.json' and f'"{READING_KEY}"' in ''.join(first_lines(path)):
             found[path.resolve()] = path
         else:
             others.append(path)

@@ -52,6 +52,13 @@ def test_the_order_holds_when_images_come_and_go_and_the_count_grows(images, sta
     assert planned('readings')[:4] == first
 
 
+def test_options_may_change_until_the_first_reading(images, start):
+    start('--count', '2', '--split', 'test')
+    assert state(start('--grades', 'a', 'b'))['classes'] == ['a', 'b']
+    assert state(start())['classes'] == ['a', 'b']
+    assert all(name.startswith('train/') for name in planned('readings'))
+
+
 def test_what_would_mix_or_replace_files_is_refused(images, start, save, capsys):
     save(start(), 0, [CLICK], ['mild'])
     Path('mine').mkdir()

@@ -4,7 +4,7 @@ import { Draft } from './draft.js';
 import { Marker } from './marks.js';
 import { describeCheck, describeFault, element, keyButton, showScreen } from './screens.js';
 import { request } from './server.js';
-import { Tracker } from './tracker.js';
+import { fillsScreen, Tracker } from './tracker.js';
 import { Picture, Viewer } from './viewer.js';
 
 const FETCHED_AHEAD = 2;
@@ -187,7 +187,7 @@ function back() {
 
 // ---- The tracker
 
-const canTrack = () => !tracker.problem && Boolean(document.fullscreenElement) && document.hasFocus();
+const canTrack = () => !tracker.problem && fillsScreen() && document.hasFocus();
 
 function interrupt() {
   if (!tracker.problem) return pause('Paused', 'Gaze is only recorded while this page is in front and fills the screen.');
@@ -360,7 +360,7 @@ document.body.classList.toggle('with-tracker', Boolean(tracker));
 document.body.classList.toggle('with-grades', classes.length > 0);
 element('grades').append(...classes.map((name, i) => keyButton(gradeKeys[i], gradeKeys[i] === name ? '' : name)));
 if (tracker) {
-  addEventListener('blur', onTrackingChange);
+  for (const type of ['blur', 'resize']) addEventListener(type, onTrackingChange);
   document.addEventListener('fullscreenchange', onTrackingChange);
   tracker.watch(onTrackingChange);
 }

@@ -9,13 +9,20 @@ const DOTS = [[0.5, 0.5], [0.15, 0.15], [0.85, 0.15], [0.85, 0.85], [0.15, 0.85]
 // The eyes get time to reach a dot before they are measured.
 const SETTLE_MS = 800;
 const MEASURE_MS = 800;
+const TALLEST_NOTCH = 0.05;
 
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** The screen in CSS pixels. A full-screen page fills it, but for a camera's notch at the top. */
 function wholeScreen() {
-  const height = Math.max(innerHeight, (innerWidth * screen.height) / screen.width);
+  const height = (innerWidth * screen.height) / screen.width;
   return { width: innerWidth, height, above: height - innerHeight };
+}
+
+/** Full screen is not enough: a window manager or a side panel can leave the page smaller. */
+export function fillsScreen() {
+  const { height, above } = wholeScreen();
+  return Boolean(document.fullscreenElement) && above > -2 && above < TALLEST_NOTCH * height;
 }
 
 /** A rectangle of the page, in fractions of the screen. */
