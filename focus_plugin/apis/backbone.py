@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from mmengine.config import Config, ConfigDict
+from mmengine.logging import print_log
 from mmpretrain.registry import MODELS
 
 from ..checkpoints import read_checkpoint
@@ -53,7 +54,8 @@ def apply_backbone(cfg: Config, source: str | None = None, given: Collection[str
         cfg: The config to change.
         source: The weights. By default, `model.backbone.init_cfg.checkpoint`.
         given: The keys that the user set by hand. A `mean`, `std`, `scaling`, `frozen_stages` or
-            `lr` among them is kept. So is the architecture, unless `source` is given.
+            `lr` among them is kept. So is a network that they or the config's file chose,
+            unless `source` is given.
     """
     backbone: Any = (cfg.get('model') or {}).get('backbone')
     if source:
@@ -70,10 +72,9 @@ def apply_backbone(cfg: Config, source: str | None = None, given: Collection[str
     old, new, preprocessing = _Network(backbone), _Network(described[0]), described[1]
     by_hand = {key.rpartition('.')[2] for key in given}
     if replaced := not old.can_start_from(new):
-        about_backbone = ('model.backbone', f'{type_name(backbone)}.')
-        chosen = {key.rpartition('.')[2] for key in given if key.startswith(about_backbone)}
-        if not source and chosen & {'backbone', *old.settings}:
-            return  # The user chose this network too. Loading will refuse the weights.
+        if not source and _network_was_chosen(old, new, given):
+            return  # Loading will refuse the weights.
+        print_log(f'The backbone is now {new}, not {old}, to fit {weights}.')
         own_rate = by_hand & {'lr', 'optimizer', 'paramwise_cfg', 'optim_wrapper'}
         if new.is_transformer and not (old.is_transformer or own_rate):
             _use_transformer_rates(cfg)
@@ -134,6 +135,10 @@ class _Network:
             del kept['norm_cfg']
         self.settings = kept
 
+    def __str__(self) -> str:
+        size = self.settings.get('depth') or self.settings.get('arch') or ''
+        return self.settings.get('model_name') or f'{type_name(self.settings)} {size}'.strip()
+
     @cached_property
     def module(self) -> Any:
         return build_module(self.settings)
@@ -163,6 +168,17 @@ class _Network:
         deeper = any(name.partition('.')[0] in stages for name in theirs.keys() - ours.keys())
         filled = len(ours.items() & theirs.items()) >= _ENOUGH * len(ours)
         return filled and not deeper and self.layer_count <= (other.layer_count or math.inf)
+
+
+def _network_was_chosen(old: _Network, new: _Network, given: Collection[str]) -> bool:
+    """Whether the user asked for the config's network, which the weights must then not replace."""
+    about_backbone = ('model.backbone', f'{type_name(old.settings)}.')
+    options = {key.rpartition('.')[2] for key in given if key.startswith(about_backbone)}
+    if options & {'backbone', *old.settings}:
+        return True
+    # A config file can change the size of its base's network, and inherit the base's weights.
+    same_class = type_name(old.settings) == type_name(new.settings)
+    return same_class and not options & {'checkpoint', 'init_cfg'}
 
 
 def _use_transformer_rates(cfg: Config) -> None:

@@ -18,6 +18,7 @@ from focus_plugin.models.backbones import load_backbone
 from focus_plugin.models.preprocessing import Preprocessing
 from focus_plugin.models.stored import as_checkpoint, build_module
 from focus_plugin.models.timm_network import TimmNetwork
+from focus_plugin.shipped import find_config
 from tests import tiny
 from tests.study_support import PRETRAIN, save_untrained
 
@@ -165,6 +166,19 @@ def test_settings_by_hand_are_kept():
     assert config.data_preprocessor.mean == [1] * 3
     # Its ResNet-50 weights are then refused, and do not bring their network back in silence.
     assert load_config('finetune', cfg_options=tiny.BACKBONE).model.backbone.depth == 18
+
+
+def test_inherited_weights_do_not_undo_a_config_files_depth(hub, knees, tmp_path, capsys):
+    base, file = str(find_config('finetune')), tmp_path / 'mine.py'
+    file.write_text(
+        f'_base_ = [{base!r}]\nmodel = dict(backbone=dict(depth=18), head=dict(in_channels=512))'
+    )
+    with pytest.raises(FocusError, match='does not fit'):
+        train(load_config(file, knees / 'images', None, tmp_path / 'run', tiny.RUN))
+    capsys.readouterr()
+    named = {'model.backbone.init_cfg.checkpoint': 'hf://timm/resnet34'}
+    assert load_config(file, cfg_options=named).model.backbone.depth == 34
+    assert 'The backbone is now ResNet 34, not ResNet 18' in capsys.readouterr().out
 
 
 def test_a_hub_transformer_goes_from_pre_training_through_grm_to_maps(hub, knees, tmp_path):
