@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 from unittest import mock
 
@@ -219,6 +220,21 @@ def _saved_parameters(module: nn.Module) -> list[str]:
     return [name for name, _ in module.named_parameters() if name in saved]
 
 
+def _skipped_layers(offered: list[str], own: set[str]) -> list[str]:
+    """Unused blocks that lie before used ones of their kind. A network cut short has none."""
+    kinds: dict[str, list[tuple[list[int], str]]] = {}
+    for name in offered:
+        if re.search(r'\.\d+\.', name):  # Not the output norms, which follow `out_indices`.
+            place = [int(number) for number in re.findall(r'\d+', name)]
+            kinds.setdefault(re.sub(r'\d+', '', name), []).append((place, name))
+    return [
+        name
+        for blocks in kinds.values()
+        for (_, name), (_, following) in pairwise(sorted(blocks))
+        if name not in own and following in own
+    ]
+
+
 def check_fit(module: nn.Module, weights: Mapping[str, Any], source: str) -> None:
     """Raise if nothing fits, or only part of a backbone does. A new head or adapter is fine."""
     names = [name for name, _ in module.named_parameters()]
@@ -237,6 +253,8 @@ def check_fit(module: nn.Module, weights: Mapping[str, Any], source: str) -> Non
         found = 'none of its weights matched'
     elif 0 < matched < _ENOUGH * len(judged):
         found = f'only {matched} of {len(judged)} weights matched'
+    elif skipped := _skipped_layers(offered, own):
+        found = f'it is deeper, with {format_list(skipped, 1)}'
     else:
         return
     raise FocusError(

@@ -60,11 +60,11 @@ def test_dicom_folder_to_report(tmp_path):
     exports.mkdir()
     pd.DataFrame(gaze, columns=columns).to_csv(exports / 'anna.xls', sep='\t', index=False)
 
-    predictor = SHORT | {'model.width': 8, 'PackGazeInputs.size': 32, 'model.backbone': None}
     env = {
         **os.environ,
         'PATH': f'{Path(sys.executable).parent}:{os.environ["PATH"]}',
-        'PREDICTOR_OPTIONS': ' '.join(tiny.words(predictor)[1:]),
+        'FIT_FLAGS': '--backbone random --size 64',
+        'PREDICT_FLAGS': '--ignore-score',  # Twelve maps on random features predict little.
         'PRETRAINING_OPTIONS': ' '.join(tiny.words(tiny.options('byol') | SHORT)[1:]),
         'STUDY_FLAGS': '--seeds 0 --arms centre gaze',
     }

@@ -59,7 +59,7 @@ def test_testing_refuses_a_leak_unless_told_and_then_records_it(leaky, knees, tm
     assert main([*command, '--allow-overlap']) == 0
     scores = json.loads(out.read_text())
     assert 'The test split shares 10 images with pre-training.' in scores['notes'][0]
-    assert 'scores/sensitivity' in scores
+    assert 'scores/auc' in scores
 
 
 def test_training_refuses_validation_images_that_it_trains_on(knees, tmp_path):
