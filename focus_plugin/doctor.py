@@ -22,9 +22,10 @@ FAMILIES = {
 }
 _TRY_THE_STACK = """
 import cv2, torch, torchvision, focus_plugin, mmpretrain.models, mmpretrain.datasets
+from focus_plugin.models.cuda import working_gpus
 from focus_plugin.models.precision import fastest_dtype
 from focus_plugin.parallel import usable_cores
-gpus = [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())]
+gpus = working_gpus()
 print(f'{usable_cores()} cores, {", ".join(gpus) or "no GPU"}; training in {fastest_dtype()}')
 """
 _IMPORT_FIXES = {
@@ -60,6 +61,8 @@ def examine() -> tuple[list[str], list[str]]:
     trial = subprocess.run([sys.executable, '-c', _TRY_THE_STACK], capture_output=True, text=True)
     if trial.returncode == 0:
         facts.append(f'{"devices":12} {trial.stdout.splitlines()[-1]}')
+    elif 'FocusError: ' in trial.stderr:
+        problems.append(trial.stderr.rpartition('FocusError: ')[2].strip())
     else:
         cause = (trial.stderr.strip() or f'exit status {trial.returncode}').splitlines()[-1]
         fixes = [fix for sign, fix in _IMPORT_FIXES.items() if sign in cause]

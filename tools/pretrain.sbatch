@@ -12,7 +12,9 @@
 #SBATCH --signal=USR1@120
 
 status=0
-srun --wait=60 python -m focus_plugin train "$@" --launcher slurm --resume || status=$?
+# From slurm 22.05, srun does not inherit --cpus-per-task.
+srun --wait=60 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
+    python -m focus_plugin train "$@" --launcher slurm --resume || status=$?
 # 138 is 128 + SIGUSR1: time was running out, and the run has saved itself.
 if [ "$status" -eq 138 ]; then
     scontrol requeue "$SLURM_JOB_ID"

@@ -31,6 +31,7 @@ from ..config_tree import type_name
 from ..errors import FocusError, format_list
 from ..evaluation.grading import THRESHOLDS_KEY, stored_thresholds
 from ..files import atomic_write
+from ..models.cuda import refuse_unusable_gpus
 from ..outputs import locked
 from . import resuming
 from .batches import WorkerInit
@@ -119,6 +120,7 @@ class FocusRunner(Runner):
     # Setting up
 
     def setup_env(self, env_cfg: dict) -> None:
+        refuse_unusable_gpus()
         if self.distributed and not is_distributed():
             set_multi_processing(**env_cfg.get('mp_cfg', {}), distributed=True)
             join_processes(self.launcher, **env_cfg.get('dist_cfg', {}))

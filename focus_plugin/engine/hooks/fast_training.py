@@ -46,6 +46,12 @@ def _contiguous_keys(model: nn.Module, args: tuple, kwargs: dict) -> tuple[tuple
     return args, kwargs
 
 
+def _backbones(model: nn.Module) -> list[nn.Module]:
+    """What is compiled: the backbone, and its momentum copy."""
+    kind = type(getattr(model, 'backbone', None))
+    return [module for module in model.modules() if type(module) is kind]
+
+
 @HOOKS.register_module()
 class FastTrainingHook(Hook):
     """Speed up a run without changing its model class, its results or its checkpoints' keys.
@@ -102,7 +108,8 @@ class FastTrainingHook(Hook):
         # CUDA graphs would hold the memory that activation checkpointing is there to save.
         whole = not any(
             isinstance(module, nn.SyncBatchNorm) or getattr(module, 'with_cp', False)
-            for module in model.modules()
+            for backbone in _backbones(model)
+            for module in backbone.modules()
         )
         long = steps >= _LONG_RUN_STEPS or images >= _LONG_RUN_IMAGES
         return on_gpu and whole and long and not runner.cfg.get('compile')
@@ -112,10 +119,9 @@ class FastTrainingHook(Hook):
         self._graphs = on_gpu and getattr(runner.optim_wrapper, '_accumulative_counts', 1) == 1
         options = {'mode': 'reduce-overhead'} if self._graphs else {}
         options = self.compile if isinstance(self.compile, dict) else options
-        kind: Any = type(getattr(model, 'backbone', None))
-        for backbone in [module for module in model.modules() if type(module) is kind]:
+        for backbone in _backbones(model):
             backbone.forward = CompiledForward(backbone, **options)
-            runner.logger.info(f'Compiling {kind.__name__}: the first steps are slow.')
+            runner.logger.info(f'Compiling {type(backbone).__name__}: the first steps are slow.')
 
     def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
         if self._graphs:
