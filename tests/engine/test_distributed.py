@@ -38,7 +38,7 @@ def of_ranks(out, name):
     return [torch.load(out / f'rank{rank}.pt', weights_only=False)[name] for rank in (0, 1)]
 
 
-@pytest.mark.parametrize('name', ['byol', 'mocov2', 'simclr', 'classifier', 'predictor'])
+@pytest.mark.parametrize('name', ['byol', 'mocov2', 'simclr', 'classifier', 'predictor', 'pooling'])
 def test_ranks_see_other_views_and_end_with_equal_weights(name, out):
     first, second = of_ranks(out, name)
     assert tiny.same(first['weights'], second['weights'])
@@ -58,6 +58,12 @@ def test_rate_and_gaze_log_cover_both_ranks(out):
 def test_a_signal_to_one_rank_stops_both_and_resumes_exactly(out):
     assert of_ranks(out, 'stopped') == [{'exit': 128 + signal.SIGUSR1}] * 2
     assert tiny.same(of_ranks(out, 'resumed')[1]['weights'], of_ranks(out, 'byol')[1]['weights'])
+
+
+def test_gaze_pooling_resumes_exactly(out):
+    whole, resumed = (of_ranks(out, name)[1] for name in ('pooling', 'pooling_resumed'))
+    assert 0 < len(resumed['views']) < len(whole['views'])
+    assert tiny.same(whole['weights'], resumed['weights'])
 
 
 def test_validation_counts_each_of_eleven_images_once(out):

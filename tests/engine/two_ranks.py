@@ -10,6 +10,7 @@ import torch
 from mmengine.hooks import Hook
 
 from focus_plugin.apis.train import build_runner, load_config
+from focus_plugin.models import gaze_head
 from tests import tiny
 
 
@@ -54,6 +55,23 @@ def layouts_that_moco_gathers(knees, out):
     return contiguous
 
 
+def with_gaze_pooling(knees, work_dir, **more):
+    """With one map, so that most steps of a rank have none."""
+    maps = work_dir.parent / f'one_map{os.environ["RANK"]}'
+    first = min(knees.glob('maps/train/*/*.png'))
+    (copy := maps / first.relative_to(knees / 'maps')).parent.mkdir(parents=True, exist_ok=True)
+    copy.write_bytes(first.read_bytes())
+    load = dict(type='LoadMedicalImage')
+    pipeline = [load, dict(type='LoadGazeMap', gaze_root=str(maps), allow_missing=True)]
+    pipeline += [dict(type='RandomResizedCrop', scale=64), dict(type='PackInputsWithGaze')]
+    cfg = tiny.config('finetune_knee', knees, work_dir, {'model.backbone.init_cfg': None, **more})
+    cfg.train_dataloader.dataset.pipeline = pipeline
+    cfg.model.neck = dict(type='GazePooling', in_channels=64)
+    cfg.model.head.in_channels = 128
+    cfg.custom_hooks = [dict(type='GazePoolingHook')]
+    return cfg
+
+
 def main(knees, out):
     found = {}
     found['gathered'] = layouts_that_moco_gathers(knees, out)
@@ -63,6 +81,12 @@ def main(knees, out):
     found['resumed'] = run(tiny.config('byol_focus_knee', knees, out / 'stopped', {'resume': True}))
     scratch = {'model.backbone.init_cfg': None}
     found['classifier'] = run(tiny.config('finetune_knee', knees, out / 'classifier', scratch))
+    with mock.patch.object(gaze_head, '_STEPS', 2):
+        found['pooling'] = run(with_gaze_pooling(knees, out / 'pooling'))
+        run(with_gaze_pooling(knees, out / 'pooling_stopped'), stop_at=2)
+        found['pooling_resumed'] = run(
+            with_gaze_pooling(knees, out / 'pooling_stopped', resume=True)
+        )
     small = {'model.width': 8, 'PackGazeInputs.size': 32, 'train_cfg.max_epochs': 1}
     small |= {'train_dataloader.batch_size': 4, 'optim_wrapper.dtype': 'float32'}
     # Before Python 3.11.10, a worker that is forked beside gloo's threads can deadlock.
