@@ -25,7 +25,8 @@ COMMANDS = {
     'gaze import': 'gaze import gaze.csv --images data --out recorded --map-size 64',
     'train the predictor': 'train gaze_paper_knee --data-root data --gaze-root recorded '
     f'--work-dir unet --cfg-options {UNET}',
-    'gaze predict': 'gaze predict unet/epoch_1.pth --images data --out maps --batch-size 64',
+    'gaze predict': 'gaze predict unet/epoch_1.pth --images data --out maps --batch-size 64 '
+    '--ignore-score',
     'gaze score': 'gaze score maps --recorded recorded --images data',
     'preview': 'preview simclr_focus_knee --data-root data --gaze-root maps',
     'pre-train an epoch': 'train simclr_focus_knee --data-root data --gaze-root maps '
@@ -36,7 +37,8 @@ COMMANDS = {
     'test': f'test finetune_knee tuned/epoch_1.pth --data-root data --cfg-options {CLASSIFY}',
     'predict': 'predict tuned/epoch_1.pth data --out classes.csv',
     'cam (test split)': 'cam tuned/epoch_1.pth --images data/test --out cam',
-    'study --dry-run': 'study controls --data-root data --gaze-root maps --out study --dry-run',
+    'study --dry-run': 'study controls --data-root data --gaze-root maps --out study --dry-run '
+    '--cfg-options train_dataloader.batch_size={batch}',
 }
 
 

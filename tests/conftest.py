@@ -1,5 +1,5 @@
 import os
-import tarfile
+import shutil
 from pathlib import Path
 
 import pytest
@@ -36,7 +36,6 @@ def knees(tmp_path_factory):
 def format1(tmp_path, monkeypatch):
     """Work in a folder of files that were stored in format version 1 (see fixtures/README.md)."""
     for path in Path(__file__).parent.glob('fixtures/format1_*.tar.xz'):
-        with tarfile.open(path) as archive:
-            archive.extractall(tmp_path, filter='data')
+        shutil.unpack_archive(path, tmp_path)
     monkeypatch.chdir(tmp_path)
     return tmp_path

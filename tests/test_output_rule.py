@@ -51,7 +51,8 @@ def with_out(parser, name=''):
 
 
 def test_no_command_is_missing_here():
-    assert set(with_out(build_parser())) == set(COMMANDS)
+    # The station has no --overwrite, as it never replaces a file. Its own tests check that.
+    assert set(with_out(build_parser())) == {*COMMANDS, 'gaze record'}
 
 
 @pytest.mark.parametrize('command', COMMANDS)

@@ -105,6 +105,8 @@ def make_runner(
             num_classes=3, mean=[100.0] * 3, std=[50.0] * 3, to_onehot=multi_label
         ),
         work_dir=str(work_dir),
+        # Runners that are built in one second would otherwise share their logged values.
+        experiment_name=Path(work_dir).name,
         train_dataloader=loader(True),
         val_dataloader=loader(False),
         test_dataloader=loader(False),

@@ -163,7 +163,7 @@ def test_baselines_take_plain_weights_of_the_named_network_only(here, capsys):
     assert probe('--backbone', 'resnet10t', *small, checkpoint='plain.safetensors') == 0
     save_file(timm.create_model('resnet34').state_dict(), 'deeper.safetensors')
     assert probe('--backbone', 'resnet18', *small, checkpoint='deeper.safetensors') == 1
-    assert 'is not a resnet18' in capsys.readouterr().err
+    assert 'it is deeper' in capsys.readouterr().err
     outputs = []
     for seed in '334':
         assert probe('--backbone', 'resnet10t', *small, '--seeds', seed, checkpoint='random') == 0
