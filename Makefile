@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test lint
+.PHONY: setup demo gpu-check test lint
 setup: $(READY)
 
 # mmcv-lite pulls in OpenCV's GUI build, which needs libGL. The headless build, written over it, does not.
@@ -14,6 +14,10 @@ $(READY): pyproject.toml constraints.txt
 
 demo: $(READY)
 	$(BIN)/python -m focus_plugin demo
+
+# CPU=1 runs the same code without a GPU.
+gpu-check: $(READY)
+	$(BIN)/python -m focus_plugin gpu-check $(if $(CPU),--cpu)
 
 test: $(READY)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile

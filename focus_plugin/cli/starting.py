@@ -1,4 +1,4 @@
-"""`focus demo`, `focus preview` and `focus doctor`."""
+"""`focus demo`, `focus preview`, `focus doctor` and `focus gpu-check`."""
 
 import argparse
 from pathlib import Path
@@ -27,6 +27,14 @@ def add_commands(commands: Commands) -> None:
     )
     add_command(
         commands, 'doctor', 'check the installation', lambda _: None, _doctor, 'focus doctor'
+    )
+    add_command(
+        commands,
+        'gpu-check',
+        'compare every CUDA path with its result on the CPU, and time the GPU',
+        _gpu_check_arguments,
+        _gpu_check,
+        example='srun --gres=gpu:2 --cpus-per-task=8 focus gpu-check',
     )
 
 
@@ -83,3 +91,13 @@ def _doctor(args: argparse.Namespace) -> int:
     facts, problems = examine()
     print(*facts, '', *(problems or ['No problems found.']), sep='\n')
     return 1 if problems else 0
+
+
+def _gpu_check_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('--cpu', action='store_true', help='let the CPU stand in for the GPU')
+
+
+def _gpu_check(args: argparse.Namespace) -> int:
+    from ..gpu_check.check import gpu_check
+
+    return 0 if gpu_check(args.cpu) else 1

@@ -12,6 +12,7 @@ from torch import nn
 from focus_plugin import FastTrainingHook, doctor
 from focus_plugin.apis.train import train
 from focus_plugin.errors import FocusError
+from focus_plugin.models.cuda import working_gpus
 from tests import tiny
 
 
@@ -28,6 +29,29 @@ def test_the_doctor_names_that_driver(monkeypatch):
     monkeypatch.setattr(doctor, '_TRY_THE_STACK', old + doctor._TRY_THE_STACK)
     (problem,) = doctor.examine()[1]
     assert problem.startswith('This machine has 1 GPU') and 'nvidia-smi' in problem
+
+
+@pytest.mark.parametrize(
+    ('cards', 'advice'),
+    [
+        ('535.104.05, 8.0', 'torch==2.14.1 torchvision==0.29.1 --index-url .*/cu126\n'),
+        ('580.65.06, 8.9\n580.65.06, 7.0', '/cu126\n'),  # CUDA 13 has dropped the V100
+        ('570.86.10, 12.0', 'torch==2.11.0 .*/cu128\n'),
+        ('470.256.02, 6.1', 'torch==2.7.1 .*/cu118\n'),
+        ('590.44.01, 9.0', '/cu130\n'),
+        ('470.256.02, 3.7', 'no higher than'),
+        ('Field "compute_cap" is not a valid field to query.', 'no higher than'),
+    ],
+)
+def test_the_build_that_fits_is_named(cards, advice, tmp_path, monkeypatch):
+    (tmp_path / 'nvidia-smi').write_text(f"#!/bin/sh\necho '{cards}'\n")
+    (tmp_path / 'nvidia-smi').chmod(0o755)
+    monkeypatch.setenv('PATH', str(tmp_path))
+    monkeypatch.setattr(torch, '__version__', '2.15.0+cu132')
+    monkeypatch.setattr(torch.cuda, 'device_count', lambda: 1)
+    monkeypatch.setattr(torch.cuda, 'is_available', lambda: False)
+    with pytest.raises(FocusError, match=advice):
+        working_gpus()
 
 
 @pytest.mark.parametrize(('synced', 'compiled'), [('neck', True), ('backbone', False)])
