@@ -15,7 +15,7 @@ from .errors import FocusError
 from .files import PathLike
 from .gaze.manifest import find_manifest
 from .images.copies import FINGERPRINT_BYTES
-from .images.digests import identify
+from .images.digests import fingerprints_by_digest
 from .images.finding import common_folder
 
 FORMAT = 1
@@ -43,10 +43,12 @@ class Source:
     names: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     @cached_property
+    def order(self) -> list[str]:
+        return sorted(self.images)
+
+    @cached_property
     def key(self) -> str:
-        return xxh3_128_hexdigest(
-            json.dumps([sorted(self.images), self.labels, self.maps]).encode()
-        )
+        return xxh3_128_hexdigest(json.dumps([self.order, self.labels, self.maps]).encode())
 
 
 @dataclass(frozen=True)
@@ -68,13 +70,16 @@ class Lineage:
     unchecked: tuple[str, ...] = ()
 
     def __or__(self, other: 'Lineage') -> 'Lineage':
+        unchecked = (*dict.fromkeys(self.unchecked + other.unchecked),)
+        if len(every := self.sources + other.sources) < 2:  # a key takes a while to compute
+            return Lineage(every, unchecked)
         sources: dict[str, Source] = {}
-        for source in (*self.sources, *other.sources):
+        for source in every:
             if first := sources.get(source.key):  # as after resuming; the data may have moved
                 origins = [*source.origins, *(o for o in first.origins if o not in source.origins)]
                 source = replace(source, what=first.what, origins=origins)
             sources[source.key] = source
-        return Lineage((*sources.values(),), (*dict.fromkeys(self.unchecked + other.unchecked),))
+        return Lineage((*sources.values(),), unchecked)
 
     @cached_property
     def digests(self) -> set[str]:
@@ -109,7 +114,7 @@ class Lineage:
     ) -> 'Lineage':
         if not files:
             return cls()
-        images = {identity.digest: identity.fingerprint for identity in identify(files)}
+        images = fingerprints_by_digest(files)
         origins = [dict(data_root=common_folder(files))] if origins is None else origins
         return cls((Source(what, images, labels, maps, list(origins)),))
 
@@ -161,8 +166,8 @@ class Lineage:
                 labels=source.labels,
                 maps=source.maps,
                 origins=[dict(origin) for origin in source.origins],
-                digests=' '.join(sorted(source.images)),
-                fingerprints=_encode(source.images[digest] for digest in sorted(source.images)),
+                digests=' '.join(source.order),
+                fingerprints=_encode(map(source.images.__getitem__, source.order)),
             )
             for source in self.sources
         ]

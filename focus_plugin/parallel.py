@@ -1,11 +1,13 @@
-"""Doing the same to many files on every core."""
+"""Doing the same to many files, on every core and while others wait for the file system."""
 
 import os
 import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack
+from statistics import median
 from typing import Any, TypeVar
 
 import cv2
@@ -16,6 +18,8 @@ Outcome = TypeVar('Outcome')
 
 _CHUNK = 32
 _MOST_PROCESSES = 16
+_MOST_WAITING = 32  # processes; twice as many threads
+_TIMED = 5
 _function: Callable[[Any], Any]
 
 
@@ -56,13 +60,53 @@ def _call(item: Any) -> Any:
     return _function(item)
 
 
+def _timed(function: Callable[[Item], Outcome], items: Sequence[Item]) -> tuple[list[Outcome], int]:
+    """The outcomes, and how many such calls one core could serve while they wait for files."""
+    outcomes, ratios = [], []
+    for item in items:
+        wall, cpu = time.perf_counter(), time.thread_time()
+        outcomes.append(function(item))
+        ratios.append((time.perf_counter() - wall) / (time.thread_time() - cpu + 1e-5))
+    at_once = int(median(ratios or [1]))
+    return outcomes, at_once if at_once > 4 else 1  # less may only be a busy machine
+
+
+def _progress(title: str, total: int) -> tqdm:
+    return tqdm(desc=title, total=total, leave=False, disable=None, delay=0.5)
+
+
 def parallel_map(
     function: Callable[[Item], Outcome], items: Sequence[Item], title: str
 ) -> list[Outcome]:
     """`map` with a progress bar. Processes, since decoding a small image holds the GIL."""
-    progress: dict[str, Any] = dict(desc=title, total=len(items), leave=False, disable=None)
-    processes = process_count(len(items) // _CHUNK)
-    if not processes:
-        return list(tqdm(map(function, items), **progress))
-    with ProcessPoolExecutor(processes, initializer=_start, initargs=(function,)) as pool:
-        return list(tqdm(pool.map(_call, items, chunksize=_CHUNK), **progress))
+    with _progress(title, len(items)) as progress, ExitStack() as stack:
+        outcomes, at_once = _timed(function, items[:_TIMED])
+        progress.update(len(outcomes))
+        rest = items[_TIMED:]
+        processes, found = process_count(len(items) // _CHUNK), map(function, rest)
+        if at_once > 1:
+            processes = min(usable_cores() * at_once, _MOST_WAITING, len(rest) // 8)
+        if processes > 1:
+            pool = ProcessPoolExecutor(processes, initializer=_start, initargs=(function,))
+            stack.callback(pool.shutdown, cancel_futures=True)
+            found = pool.map(_call, rest, chunksize=min(_CHUNK, len(rest) // processes))
+        for outcome in found:
+            outcomes.append(outcome)
+            progress.update()
+    return outcomes
+
+
+def thread_map(
+    function: Callable[[Item], Outcome], items: Sequence[Item], title: str
+) -> list[Outcome]:
+    """`map` for work that is one file access or two. Threads would slow a local disk down."""
+    outcomes: list[Outcome] = []
+    with _progress(title, len(items)) as progress, ThreadPoolExecutor(2 * _MOST_WAITING) as pool:
+        # Timed again and again, as a client may have cached some folders and not others.
+        for start in range(0, len(items), _CHUNK**2):
+            part = items[start : start + _CHUNK**2]
+            first, at_once = _timed(function, part[:3])
+            outcomes += first
+            outcomes += (pool.map if at_once > 1 else map)(function, part[3:])
+            progress.update(len(part))
+    return outcomes

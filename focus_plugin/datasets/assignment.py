@@ -14,7 +14,7 @@ def linked_groups(images: Split) -> list[str]:
     """A name for each image, which it shares with its patient's other images and with copies."""
     owners = [patient or path for patient, path in zip(images.patients, images.paths, strict=True)]
     linked = DisjointSet(owners)
-    for index, twin, _ in find_copies(images.files):
+    for index, twin, _ in find_copies(images.locations):
         linked.merge(owners[index], owners[twin])
     names = {owner: name for part in linked.subsets() for name in [min(part)] for owner in part}
     return [names[owner] for owner in owners]

@@ -13,7 +13,8 @@ import numpy as np
 from ..errors import FocusError, format_list
 from ..files import PathLike
 from ..images import any_colour
-from ..images.finding import is_hidden, is_image, natural_key, walk_files
+from ..images.finding import files_under, is_hidden, natural_key, walk_files, which_are_images
+from ..images.memory import file_states, remembered_for_files, unchanging_files
 from ..images.naming import SPLITS, fold, split_name
 from .inventory import Inventory
 from .label_table import Columns
@@ -75,12 +76,12 @@ def load_index(
     key = (os.getcwd(), root, options, use_splits_file)
     if _trusted is not None and key in _trusted:
         return _trusted[key]
-    files = walk_files(root)
-    table: list[PathLike] = [root / Path(ann_file).expanduser()] if ann_file else []
-    state = hash((*files, *map(_state, files.values()), *map(_state, table)))
+    paths = walk_files(root)
+    table = [root / Path(ann_file).expanduser()] if ann_file else []
+    state = hash((*paths, *file_states([*files_under(root, paths), *table])))
     known_state, index = _built.pop(key, (None, None))
     if index is None or state != known_state:
-        kinds = {path: is_image(entry) for path, entry in files.items()}
+        kinds = dict(zip(paths, which_are_images(root, paths), strict=True))
         index = DataIndex(root, kinds, json.loads(options), use_splits_file)
     _built[key] = state, index
     if len(_built) > _MOST_KEPT:
@@ -92,22 +93,15 @@ def load_index(
 
 @contextmanager
 def unchanging_data() -> Iterator[None]:
-    """Within this block, `load_index` looks at a folder only once, which helps on large ones."""
+    """Within this block, each folder and file is looked at only once, which helps with many."""
     global _trusted
     outer = _trusted
     _trusted = {} if outer is None else outer
     try:
-        yield
+        with unchanging_files():
+            yield
     finally:
         _trusted = outer
-
-
-def _state(file: PathLike) -> tuple[int, int] | None:
-    try:
-        status = os.stat(file)
-    except OSError:  # reported when the file is read
-        return None
-    return status.st_size, status.st_ctime_ns
 
 
 class DataIndex(Inventory):
@@ -134,7 +128,9 @@ class DataIndex(Inventory):
     def channels(self) -> int:
         """3 if a sample of the training images has colour, or else 1."""
         training = [entry for entry in self.entries if entry.split == 'train'] or self.entries
-        return 3 if any_colour([self.root / entry.path for entry in training]) else 1
+        files = files_under(self.root, (entry.path for entry in training))
+        (colour,) = remembered_for_files(('colour', 1), files, lambda: [any_colour(files)])
+        return 3 if colour else 1
 
     @cached_property
     def classes(self) -> list[str]:

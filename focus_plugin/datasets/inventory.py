@@ -1,11 +1,16 @@
 """Reading a data set's folders and tables into one entry for each image."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from ..errors import FocusError, format_list
-from ..images.naming import SPLITS, ImageIndex, fold, split_name
+from ..images.memory import remembered
+from ..images.naming import SPLITS, ImageIndex, fold, split_name, surroundings
 from . import layout
 from .label_table import UNCERTAIN, LabelTable, Row, clean, read_label_table
 from .layout import LABELS_FILE, SPLITS_FILE, top_folder
@@ -61,7 +66,7 @@ class Inventory:
         self._files = files  # whether each is an image
         images = [path for path in files if files[path]]
         others = [path for path in files if not files[path]]
-        self._names = ImageIndex(images, root)
+        self._images = images
         self._masks = layout.find_masks(images)
         self._folders = layout.split_folders(root, images, extra_split)
         self.entries = [self._entry_from_folders(path) for path in images]
@@ -117,16 +122,21 @@ class Inventory:
             raise FocusError(f'{self.root} has no {LABELS_FILE}. Name the table with `--ann-file`.')
         return read_label_table(path, columns, uncertain) if path else None
 
-    def _rows_by_image(self, table: LabelTable, skip_absent: bool = False) -> dict[str, Row]:
-        matched: dict[str, Row] = {}
-        for row in table.rows:
+    @cached_property
+    def _names(self) -> ImageIndex:
+        return ImageIndex(self._images, self.root)
+
+    def _match(self, table: LabelTable, skip_absent: bool) -> Iterator[int]:
+        """The number of each row's image, or -1."""
+        numbers = {image: number for number, image in enumerate(self._images)}
+        for row in tqdm(
+            table.rows, f'Reading {table.path.name}', leave=False, disable=None, delay=1
+        ):
             found = self._names.matches(row.image)
             if len(found) > 1:  # The row's split, or a table named for one, can tell them apart.
                 split = split_name(row.split or table.path.stem)
                 found = [p for p in found if self._folders.get(top_folder(p)) == split] or found
-            if not found and skip_absent:
-                continue
-            if len(found) != 1:
+            if len(found) != 1 and (found or not skip_absent):
                 absent = f'no image under {self.root} is named {row.image!r}'
                 problem = (
                     f'{row.image!r} could be {format_list(found)}. Write its folder and suffix too'
@@ -134,10 +144,23 @@ class Inventory:
                     else f'{self._names.conflict(row.image) or absent}. Correct or remove that row'
                 )
                 raise FocusError(f'{table.path}, line {row.line}: {problem}.')
-            first = matched.setdefault(found[0], row)
+            yield numbers[found[0]] if found else -1
+
+    def _rows_by_image(self, table: LabelTable, skip_absent: bool = False) -> dict[str, Row]:
+        above, beside = surroundings(self.root)
+        numbers = remembered(
+            ('rows', 1, table.path.stem, skip_absent, self._folders, above, sorted(beside)),
+            [self._images, [row.image for row in table.rows], [row.split for row in table.rows]],
+            partial(self._match, table, skip_absent),
+        )
+        matched: dict[str, Row] = {}
+        for row, number in zip(table.rows, numbers, strict=True):
+            if number < 0:
+                continue
+            first = matched.setdefault(image := self._images[number], row)
             if first is not row and fold(repr(first[2:])) != fold(repr(row[2:])):
                 raise FocusError(
-                    f'{table.path}, lines {first.line} and {row.line} disagree about {found[0]}. '
+                    f'{table.path}, lines {first.line} and {row.line} disagree about {image}. '
                     'Keep one.'
                 )
         return matched

@@ -65,7 +65,13 @@ class LabelTable:
 
 def clean(text: str) -> str:
     """A cell without its accidents: 2.0 and 2,00 give '2', and #N/A gives ''."""
-    visible = ''.join(char for char in text if unicodedata.category(char) != 'Cf')
+    if text.isascii() and text.isdigit() and text[0] != '0' and len(text) < 25:  # as most ids are
+        return text
+    visible = (
+        text
+        if text.isascii()
+        else ''.join(char for char in text if unicodedata.category(char) != 'Cf')
+    )
     text = ' '.join(unicodedata.normalize('NFC', visible).split())
     number = unicodedata.normalize('NFKC', text).replace('\N{MINUS SIGN}', '-')
     if _NUMBER.fullmatch(number):
@@ -75,7 +81,7 @@ def clean(text: str) -> str:
 
 def _cleaned(cells: pd.Series) -> list[str]:
     known = {text: clean(text) for text in cells.unique()}
-    return [known[text] for text in cells]
+    return list(map(known.__getitem__, cells.tolist()))
 
 
 def _column(names: Sequence[str], role: str) -> str | None:
@@ -149,7 +155,7 @@ def read_label_table(
     if not any(splits) and any(split_name(text) in SPLITS for text in set(folds)):
         splits, folds = folds, splits
     numbers = [_fold(text, path, line) for text, line in zip(folds, cells.index, strict=True)]
-    images = cells[roles['image'][0]]
+    images = cells[roles['image'][0]].tolist()
     table.rows = list(map(Row, cells.index, images, labels, patients, splits, numbers))
     return table
 

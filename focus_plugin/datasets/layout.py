@@ -15,8 +15,9 @@ _TABLE_SUFFIXES = ('.csv', '.tsv', '.xlsx')
 
 _SPLIT_WORD = '(train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?)'
 _FILLER = r'(?:[\W_\d]|images?|imgs?|data|set|split|scans|dicom|dcm|png|jpe?g)'
-_MASK = '(?:masks?|seg|segmentations?|gt|labels?|annotations?)'
-_MASK_AFFIX = re.compile(rf'[-_. ]{_MASK}(?:[-_ ]?\d+)?$|^{_MASK}[-_. ]')
+_MASK = re.compile('(?:masks?|seg|segmentations?|gt|labels?|annotations?)')
+_MASK_STARTS = ('mask', 'seg', 'gt', 'label', 'annotation')
+_MASK_AFFIX = re.compile(rf'[-_. ]{_MASK.pattern}(?:[-_ ]?\d+)?$|^{_MASK.pattern}[-_. ]')
 _IMAGE_FOLDER = re.compile('images?|imgs?')
 
 
@@ -90,10 +91,12 @@ def hidden_split(root: Path, images: Sequence[str], tables: Iterable[str]) -> st
 
 def find_masks(images: Collection[str]) -> dict[str, str]:
     """The files that are masks of other files, going by their names, each with its image."""
+    if not any(map(fold('/'.join(images)).__contains__, _MASK_STARTS)):  # the usual case
+        return {}
     stems = {fold(strip_image_suffix(image)): image for image in images}
 
-    def without(folder: re.Pattern[str] | str, parts: list[str]) -> tuple[str, ...]:
-        return tuple('/' if re.fullmatch(folder, part) else part for part in parts)
+    def without(folder: re.Pattern[str], parts: list[str]) -> tuple[str, ...]:
+        return tuple('/' if folder.fullmatch(part) else part for part in parts)
 
     in_image_folders = {
         without(_IMAGE_FOLDER, stem.split('/')): image
@@ -102,7 +105,7 @@ def find_masks(images: Collection[str]) -> dict[str, str]:
     }
     masks = {}
     for stem, image in stems.items():
-        if not re.search(_MASK, stem):
+        if not _MASK.search(stem):
             continue
         *folders, name = stem.split('/')
         bare = _MASK_AFFIX.sub('', name)

@@ -66,7 +66,7 @@ class _Findings:
 
     def compare(self, names: Iterable[str], other_name: str, other: Split) -> None:
         for name in names:
-            for index, twin, exact in find_copies(self.held_out[name].files, other.files):
+            for index, twin, exact in find_copies(self.held_out[name].locations, other.locations):
                 self.add('image' if exact else 'copy', name, index, other_name, other.paths[twin])
             self.compare_patients(name, other_name, other.paths, other.patients)
 
@@ -94,7 +94,7 @@ class _Findings:
         unknown = set() if self.compare_names(source.what, list(names.values())) else set(digests)
         fingerprints = [source.images[digest] for digest in sorted(digests)]
         for name, split in self.held_out.items():
-            own = [identity.fingerprint for identity in identify(split.files)]
+            own = [identity.fingerprint for identity in identify(split.locations)]
             near = {index for index, _, _ in similar_pairs(own, fingerprints, CERTAIN_COPY)}
             for index, digest in enumerate(split.digests):
                 if digest in digests or index in near:
@@ -182,8 +182,10 @@ def check_leaks(
 
 def _locate(missing: set[str], source: Source, splits: Mapping[str, Split]) -> Iterator[Split]:
     """The files of learnt images, in this data set or where they were. Empties `missing`."""
+    if not missing:
+        return
     current = [origin for split in splits.values() for origin in split.origins]
-    searched = {os.path.abspath(file) for split in splits.values() for file in split.files}
+    searched = {os.path.abspath(file) for split in splits.values() for file in split.locations}
     roots = set()
     for origin in (*current, *source.origins):
         root = os.path.realpath(origin['data_root'])
@@ -200,7 +202,7 @@ def _locate(missing: set[str], source: Source, splits: Mapping[str, Split]) -> I
                         position
                         for position, entry in enumerate(index.entries)
                         if entry.split == part
-                        and os.path.abspath(images.files[position]) not in searched
+                        and os.path.abspath(images.locations[position]) not in searched
                     )
                     found = some.select(i for i, d in enumerate(some.digests) if d in missing)
                     missing -= set(found.digests)

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..errors import FocusError
-from ..images.finding import PICTURE_SUFFIXES, is_dicom
+from ..images.finding import PICTURE_SUFFIXES, files_under, is_dicom
+from ..images.memory import remembered_for_files
 from ..images.naming import fold
 from ..parallel import parallel_map
 
@@ -41,7 +42,7 @@ def patients_by_pattern(paths: Sequence[str], pattern: str) -> list[str]:
     ]
 
 
-def _header_id(file: Path) -> str:
+def _header_id(file: str) -> str | None:
     import pydicom
     from pydicom.errors import InvalidDicomError
 
@@ -53,7 +54,26 @@ def _header_id(file: Path) -> str:
         )
         return str(header.get('PatientID') or '')
     except (OSError, EOFError, ValueError, InvalidDicomError):
-        return ''  # A damaged file is reported when its pixels are read.
+        return None  # A damaged file is reported when its pixels are read.
+
+
+def _header_ids(files: list[str]) -> list[str]:
+    """The cache knows which files share a patient, so one header of each patient is enough."""
+    ids: dict[int, str | None] = {}
+
+    def read(numbers: Sequence[int]) -> None:
+        found = parallel_map(_header_id, [files[number] for number in numbers], 'Reading headers')
+        ids.update(zip(numbers, found, strict=True))
+
+    def first_of_each() -> list[int]:
+        read(range(len(files)))
+        firsts: dict[str, int] = {}
+        # A header that could not be read is tried again next time.
+        return [n if text is None else firsts.setdefault(text, n) for n, text in ids.items()]
+
+    firsts = remembered_for_files(('first of its patient', 1), files, first_of_each)
+    read(sorted(set(firsts) - ids.keys()))
+    return [ids[number] or '' for number in firsts]
 
 
 def real_ids(ids: Sequence[str]) -> list[str]:
@@ -68,7 +88,7 @@ def real_ids(ids: Sequence[str]) -> list[str]:
 def patients_in_headers(root: Path, paths: Sequence[str]) -> list[str]:
     """Each file's DICOM PatientID, or ''."""
     dicoms = [path for path in paths if not path.lower().endswith(PICTURE_SUFFIXES)]
-    found = parallel_map(_header_id, [root / path for path in dicoms], 'Reading headers')
+    found = _header_ids(files_under(root, dicoms))
     named = {path: text for path, text in zip(dicoms, found, strict=True) if text}
     ids = dict(zip(named, real_ids(list(named.values())), strict=True))
     return [ids.get(path, '') for path in paths]

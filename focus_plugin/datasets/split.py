@@ -12,6 +12,7 @@ from ..errors import FocusError, format_list
 from ..files import PathLike
 from ..gaze.maps import map_path
 from ..images.digests import content_digests
+from ..images.finding import files_under
 from ..images.naming import fold
 from ..lineage import Lineage
 
@@ -60,8 +61,13 @@ class Split:
         return [self.root / path for path in self.paths]
 
     @cached_property
+    def locations(self) -> list[str]:
+        """`files` as text, which is much quicker to make."""
+        return files_under(self.root, self.paths)
+
+    @cached_property
     def digests(self) -> list[str]:
-        return content_digests(self.files)
+        return content_digests(self.locations)
 
     def label_matrix(self) -> np.ndarray:
         """A row of 0 and 1 for each image, with a column for each class."""
@@ -102,7 +108,7 @@ class Split:
                 f'the data set of {what} does not name image files that can be read'
             )
         labels = self.labels is not None if labels is None else labels
-        return Lineage.of_files(self.files, what, labels, maps, self.origins)
+        return Lineage.of_files(self.locations, what, labels, maps, self.origins)
 
 
 def describe(splits: Mapping[str, Split], with_notes: bool = True) -> str:

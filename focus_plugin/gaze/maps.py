@@ -39,9 +39,13 @@ def missing_map_fix(images_root: PathLike, gaze_root: PathLike) -> str:
     )
 
 
+def map_name(image: str) -> str:
+    return strip_image_suffix(image) + '.png'
+
+
 def map_path(root: PathLike, image: str) -> Path:
     """The map of the image at the relative path `image`."""
-    return Path(root, strip_image_suffix(image) + '.png')
+    return Path(root, map_name(image))
 
 
 def map_paths(root: PathLike, images: Iterable[str]) -> list[Path]:

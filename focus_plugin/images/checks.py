@@ -11,6 +11,7 @@ from .reading import is_blank, read_image, stored_pixels
 
 Problem = tuple[str, str]  # a message, and the kind under which like ones are counted
 
+READING_SETTINGS = ('channels', 'to_float32', 'max_side', 'scaling')
 _USE_OURS = "Replace it in the config with `dict(type='LoadMedicalImage')`."
 _CRUSHED_BELOW = 2**14  # the high byte of smaller values has 64 intensities or fewer
 
@@ -46,12 +47,11 @@ def _upstream_problem(path: PathLike, loader: dict[str, Any]) -> Problem | None:
 def image_problem(path: PathLike, loader: dict[str, Any]) -> Problem | None:
     """Why the loader with this config cannot train on the file, if it cannot."""
     name = str(getattr(loader['type'], '__name__', loader['type'])).rpartition('.')[2]
-    used = ('channels', 'to_float32', 'max_side', 'scaling')
     try:
         if name == 'LoadImageFromFile':
             return _upstream_problem(path, loader)
         if name == 'LoadMedicalImage':
-            shown = read_image(path, **{key: loader[key] for key in used if key in loader})
+            shown = read_image(path, **{k: loader[k] for k in READING_SETTINGS if k in loader})
             if is_blank(shown) and not is_blank(stored_pixels(path)):
                 return _blank_problem(path)
     except FocusError as error:

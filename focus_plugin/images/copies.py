@@ -7,6 +7,7 @@ from functools import cache
 import cv2
 import numpy as np
 
+VERSION = 1  # raise it when other pairs would be found, to renew the cache
 FINGERPRINT_BYTES = 64
 # Distances count the bits that differ, of 512. docs/leaks.md gives the measurements behind them.
 CERTAIN_COPY = 48

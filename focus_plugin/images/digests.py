@@ -1,23 +1,19 @@
 """Telling whether two files hold the same image, whatever their names, formats and sizes."""
 
-import os
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import cv2
-import numpy as np
-from xxhash import xxh3_128_digest, xxh3_128_hexdigest
+from xxhash import xxh3_128_hexdigest
 
-from ..errors import FocusError
 from ..files import PathLike
 from ..parallel import parallel_map
-from . import cache, copies
-from .finding import common_folder
+from . import copies
+from .memory import Facts, file_states, remembered
 from .reading import reference_pixels
 
-# For so many files, the outcome is kept on disk too: about 100 bytes each.
-_MANY_FILES = 100
+_IDENTITIES = ('identities', 1)
 
 
 class Identity(NamedTuple):
@@ -39,76 +35,45 @@ class Identity(NamedTuple):
 
 
 # Runs and studies ask for the same files several times.
-_identities: dict[bytes, Identity] = {}
 _comparisons: dict[tuple[Identity, Identity], bool] = {}
 
 
-def _state(file: PathLike) -> bytes:
-    """A key that changes with the file."""
-    try:
-        stat = os.stat(file)
-    except OSError as error:
-        raise FocusError(f'{file} cannot be read: {error.strerror}. Check its path.') from error
-    state = (os.path.basename(file), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-    return xxh3_128_digest(ascii(state).encode())
-
-
-def _identify(file: PathLike) -> Identity:
+def _identify(file: PathLike) -> bytes:
     pixels = reference_pixels(file)
     grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
     digest = xxh3_128_hexdigest(repr((*grey.shape, 1)).encode() + grey.tobytes())
     has_colour = pixels.ndim == 3 and (pixels != grey[..., None]).any()
     colour = xxh3_128_hexdigest(pixels.tobytes()) if has_colour else ''
-    return Identity(digest, colour, copies.fingerprint(grey), min(*grey.shape, 255))
+    return Identity(digest, colour, copies.fingerprint(grey), min(*grey.shape, 255)).pack()
 
 
-def _cache_key(files: Sequence[PathLike]) -> tuple:
-    return 'identities', 1, os.path.realpath(common_folder(files))
+def packed_identities(files: Iterable[PathLike]) -> list[bytes]:
+    """Decode the files that this process and the cache do not know yet. No pixels are cached."""
+    files = list(files)
+    decode = partial(parallel_map, _identify, title='Checking images')
+    return Facts(_IDENTITIES, files).of(file_states(files), decode)
 
 
-def _stored(key: tuple) -> dict[bytes, bytes]:
-    rows = cache.load(key)
-    return {} if rows is None else {row[:16]: row[16:] for row in map(bytes, rows)}
-
-
-def remember(files: Sequence[PathLike], identities: Sequence[Identity]) -> None:
-    """Keep what `identify` found, here or in another process."""
-    found = dict(zip(map(_state, files), identities, strict=True))
-    _identities.update(found)
-    if len(files) < _MANY_FILES:
-        return
-    stored = _stored(key := _cache_key(files))
-    if new := {state: found[state].pack() for state in found if state not in stored}:
-        rows = [state + packed for state, packed in (stored | new).items()]
-        with suppress(FocusError):  # without a cache, the files are decoded each time
-            cache.store(key, np.frombuffer(b''.join(rows), np.uint8).reshape(len(rows), -1))
+def remember(files: Sequence[PathLike], packed: Sequence[bytes]) -> None:
+    """Keep what `packed_identities` found in another process."""
+    Facts(_IDENTITIES, files).add(dict(zip(file_states(files), packed, strict=True)))
 
 
 def identify(files: Iterable[PathLike]) -> list[Identity]:
-    """Decode the files that this process and the cache do not know yet. No pixels are cached."""
-    files = list(files)
-    states = list(map(_state, files))
-    new = {
-        state: file for state, file in zip(states, files, strict=True) if state not in _identities
-    }
-    stored = _stored(_cache_key(files)) if new else {}
-    for state in stored.keys() & new.keys():
-        _identities[state] = Identity.unpack(stored[state])
-        del new[state]
-    if new:
-        found = parallel_map(_identify, list(new.values()), 'Checking images')
-        _identities.update(zip(new, found, strict=True))
-        remember(files, [_identities[state] for state in states])
-    return [_identities[state] for state in states]
+    return list(map(Identity.unpack, packed_identities(files)))
 
 
 def content_digests(files: Iterable[PathLike]) -> list[str]:
     """The same for the same grey pixels, whatever the file's name, format or header."""
-    return [identity.digest for identity in identify(files)]
+    return [packed[:16].hex() for packed in packed_identities(files)]
+
+
+def fingerprints_by_digest(files: Iterable[PathLike]) -> dict[str, bytes]:
+    return {packed[:16].hex(): packed[33:] for packed in packed_identities(files)}
 
 
 def content_digest(file: PathLike) -> str:
-    return _identify(file).digest
+    return Identity.unpack(_identify(file)).digest
 
 
 def _same_image(files: tuple[PathLike, PathLike]) -> bool:
@@ -122,6 +87,14 @@ def find_copies(
 
     The third item is True for the same pixels, and False for a resized or re-encoded copy.
     """
+    inputs = [packed_identities(part) for part in (files, others) if part is not None]
+    pairs = remembered(('copies', copies.VERSION), inputs, partial(_find_copies, files, others))
+    return [(index, twin, bool(is_exact)) for index, twin, is_exact in pairs]
+
+
+def _find_copies(
+    files: Sequence[PathLike], others: Sequence[PathLike] | None
+) -> list[tuple[int, int, bool]]:
     mine = identify(files)
     theirs = mine if others is None else identify(others)
     by_digest: dict[str, dict[str, int]] = {}
@@ -137,10 +110,12 @@ def find_copies(
             exact[index] = twin
 
     fingerprints = None if others is None else [identity.fingerprint for identity in theirs]
+    has_tiny = any(identity.side < copies.TINY_SIDE for identity in (*mine, *theirs))
+    limit = copies.POSSIBLE_TINY_COPY if has_tiny else copies.POSSIBLE_COPY
     candidates = [
         (index, other)
         for index, other, distance in copies.similar_pairs(
-            [identity.fingerprint for identity in mine], fingerprints, copies.POSSIBLE_TINY_COPY
+            [identity.fingerprint for identity in mine], fingerprints, limit
         )
         if index not in exact
         and (

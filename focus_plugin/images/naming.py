@@ -1,10 +1,11 @@
 """Matching a name, as a person or another program wrote it, to an image."""
 
 import os
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from ..files import PathLike
@@ -21,25 +22,29 @@ def fold(text: str) -> str:
     return unicodedata.normalize('NFKC', text).casefold()
 
 
+@lru_cache
 def split_name(text: str) -> str:
     """The usual name of a split: 'Validation' gives 'val'. Other names are only folded."""
     return _SPELLINGS.get(fold(text), fold(text))
 
 
 def name_parts(name: str) -> list[str]:
-    return [part for part in re.split(r'[\\/]', fold(name)) if part not in ('', '.')] or ['']
+    parts = fold(name).replace('\\', '/').split('/')
+    return [part for part in parts if part not in ('', '.')] or ['']
 
 
 def _parts(name: str) -> tuple[Folders, str]:
     *folders, file = name_parts(name)
-    return tuple(_SPELLINGS.get(folder, folder) for folder in folders), file
+    return tuple(map(_SPELLINGS.get, folders, folders)), file
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return [path for path in folder.glob('*') if path.is_dir()]
+    with suppress(OSError), os.scandir(folder) as entries:
+        return [Path(entry) for entry in entries if entry.is_dir()]
+    return []
 
 
-def _surroundings(root: PathLike) -> tuple[Folders, set[str]]:
+def surroundings(root: PathLike) -> tuple[Folders, set[str]]:
     """If `root` is one split or one of its classes: those folders, and all splits and classes."""
     folder = Path(os.path.abspath(os.path.expanduser(root)))
     for chain in ([folder], [folder.parent, folder]):
@@ -65,7 +70,7 @@ class ImageIndex:
     """
 
     def __init__(self, images: Sequence[str], root: PathLike | None = None) -> None:
-        above, self._known_folders = _surroundings(root) if root is not None else ((), set())
+        above, self._known_folders = surroundings(root) if root is not None else ((), set())
         self._by_name: dict[str, list[str]] = defaultdict(list)
         self._by_stem: dict[str, list[str]] = defaultdict(list)
         self._folders: dict[str, Folders] = {}

@@ -14,6 +14,7 @@ from ..gaze.controls import CONTROLS, Controls
 from ..gaze.maps import (
     aspect_problem,
     covers,
+    map_name,
     map_path,
     missing_map_fix,
     no_maps_fix,
@@ -22,6 +23,7 @@ from ..gaze.maps import (
 )
 from ..images import DEFAULT_SCALING, cache, display_size, find_images, read_image, resize
 from ..images.checks import Problem
+from ..images.finding import files_under
 from ..images.intensities import SCALINGS
 from ..ops.placement import require
 from .alignment import leaves, set_gaze
@@ -109,6 +111,7 @@ class LoadGazeMap(Transform):
         self.control, self.allow_missing = control, allow_missing
         self.training_samples: list[dict] | None = None  # see `set_training_samples`
         self._sized: np.ndarray | None = None
+        self._folders: dict[str, bool] = {}
 
     @cached_property
     def root(self) -> Path:
@@ -149,19 +152,34 @@ class LoadGazeMap(Transform):
             raise FocusError(
                 f'LoadGazeMap needs `img_root`: the folder of images that {self.root} mirrors.'
             )
-        first, *rest = os.path.relpath(sample['img_path'], img_root).split(os.sep)
+        path = os.fspath(sample['img_path'])
+        inside = path.removeprefix(f'{img_root}{os.sep}')
+        if inside == path or inside.startswith(('.', os.sep)) or os.path.normpath(inside) != inside:
+            inside = os.path.relpath(path, img_root)  # which is slow
+        first, _, rest = inside.replace(os.sep, '/').partition('/')
         if first == os.pardir:
             raise FocusError(
                 f'{sample["img_path"]} is not under `img_root` ({img_root}). Set it to the folder '
                 f'that {self.root} mirrors.'
             )
-        if first == sample.get('split_folder') and not (self.root / first).is_dir():
-            return os.path.join(img_root, first), '/'.join(rest)
-        return img_root, '/'.join([first, *rest])
+        if first == sample.get('split_folder') and not self._has_folder(first):
+            return os.path.join(img_root, first), rest
+        return img_root, inside.replace(os.sep, '/')
+
+    def _has_folder(self, name: str) -> bool:
+        if name not in self._folders:
+            self._folders[name] = (self.root / name).is_dir()
+        return self._folders[name]
 
     def map_file(self, sample: dict) -> Path:
         """Where the sample's own map is, or would be."""
         return map_path(self.root, self._mirrored(sample)[1])
+
+    def own_files(self, samples: Sequence[dict]) -> list[str]:
+        """Each sample's `map_file` as text, or nothing if no sample has a map of its own."""
+        if self.control == 'centre' or self.root.is_file():
+            return []
+        return files_under(self.root, (map_name(self._mirrored(each)[1]) for each in samples))
 
     def _missing(self, sample: dict) -> str:
         fix = missing_map_fix(self._mirrored(sample)[0], self.root)
@@ -230,18 +248,18 @@ class LoadGazeMap(Transform):
             if self.root.is_file():
                 require_guidance([self.root])
                 return self._template_problems(samples)
-            files = [self.map_file(sample) for sample in samples]
-            if training and not any(file.is_file() for file in files):
+            files = self.own_files(samples)
+            if training and not any(map(os.path.isfile, files)):
                 raise _NoMaps(f'{self.root} has no map of any training image, such as {files[0]}.')
             if training:
                 require_guidance(files)
             if self.control:
-                self._controls.other_than(files[0])
+                self._controls.other_than(Path(files[0]))
         except _NoMaps as error:
             return [(f'{error} {no_maps_fix(samples[0]["img_path"])}', 'no map')]
         except FocusError as error:
             return [(str(error), 'unreadable map')]
-        owners: dict[Path, str] = {}
+        owners: dict[str, str] = {}
         return [
             (f'{owner} and {sample["img_path"]} share the map {file}. Rename one.', 'shared map')
             for file, sample in zip(files, samples, strict=True)

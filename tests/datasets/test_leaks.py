@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import defaultdict
 from pathlib import Path
 
 import cv2
@@ -146,10 +147,11 @@ def test_records_of_format_1_are_read_as_partial(format1):
 
 def test_digests_write_no_pixels_to_the_cache(tmp_path, monkeypatch):
     monkeypatch.setenv('FOCUS_CACHE_DIR', str(tmp_path / 'cache'))
-    monkeypatch.setattr('focus_plugin.images.digests._MANY_FILES', 1)
+    monkeypatch.setattr('focus_plugin.images.memory._MANY_FILES', 1)
+    monkeypatch.setattr('focus_plugin.images.memory._SETTLED_NS', 0)
     write_png(tmp_path / 'a.png', np.random.default_rng(0).integers(0, 256, (700, 700), np.uint8))
     first = content_digests([tmp_path / 'a.png'])
     assert max(file.stat().st_size for file in tmp_path.glob('cache/**/*.npy')) < 300
     monkeypatch.setattr('focus_plugin.images.digests.reference_pixels', None)
-    monkeypatch.setattr('focus_plugin.images.digests._identities', {})
+    monkeypatch.setattr('focus_plugin.images.memory._facts', defaultdict(dict))
     assert content_digests([tmp_path / 'a.png']) == first

@@ -1,5 +1,6 @@
 """Recording what a run learns from, and refusing to score it on the same images."""
 
+from itertools import chain
 from typing import Any
 
 from mmengine.dist import all_gather_object
@@ -11,7 +12,7 @@ from ...datasets.built import split_of
 from ...datasets.leaks import LeakCheck, check_leaks
 from ...datasets.split import Split, describe
 from ...errors import FocusError
-from ...images.digests import identify, remember
+from ...images.digests import packed_identities, remember
 from ...lineage import Lineage
 from ..unwrapping import gaze_loaders, leaf_datasets, model_of
 
@@ -23,17 +24,16 @@ _MOST_CLASSES = 100  # beyond that, a data set is a subset of the classes that i
 
 def _identified(split: Split, runner: Any) -> Split:
     """Each rank decodes its part of the images, and learns what the others found."""
-    parts = [split.files[rank :: runner.world_size] for rank in range(runner.world_size)]
+    parts = [split.locations[rank :: runner.world_size] for rank in range(runner.world_size)]
     try:
-        ours = identify(parts[runner.rank])
+        ours = packed_identities(parts[runner.rank])
     except FocusError:  # files that only the user's own loader reads
         ours = None
     found = all_gather_object(ours)
     if None in found:
         return split.select([])  # which is reported as not checked
-    for rank, (part, identities) in enumerate(zip(parts, found, strict=True)):
-        if rank != runner.rank:
-            remember(part, identities)
+    if runner.world_size > 1:
+        remember([*chain(*parts)], [*chain(*found)])
     return split
 
 

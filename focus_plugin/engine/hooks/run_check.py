@@ -16,8 +16,9 @@ from ...config_tree import datasets_in, of_type
 from ...datasets.medical_images import MedicalImageDataset
 from ...datasets.split import check_same_classes
 from ...errors import FocusError
-from ...images.checks import Problem, image_problem
+from ...images.checks import READING_SETTINGS, Problem, image_problem
 from ...images.finding import is_hidden
+from ...images.memory import Facts, file_states, joint_state
 from ...parallel import parallel_map
 from ...transforms.loading import LoadGazeMap, set_training_samples
 from ..trial import batch_of_one_problem, channel_problem
@@ -64,7 +65,7 @@ class RunCheckHook(Hook):
     labels mean the classes that were trained. It is `FocusRunner`'s default hook `run_check`.
 
     Args:
-        files: Open every image and map. Turn it off for a huge data set that is known to be good.
+        files: Open every image and map that has not passed before, or has changed since.
 
     Example:
         >>> default_hooks = dict(run_check=dict(type='RunCheckHook', files=False))
@@ -112,9 +113,7 @@ class RunCheckHook(Hook):
                 set_training_samples(maps, partial(samples_of, training))
             found = [p for m in maps for p in m.folder_problems(samples, dataset is training)]
             if self.files and samples:
-                inspect = partial(_inspect, _image_loader(leaf), [] if found else maps)
-                ours = samples[runner.rank :: runner.world_size]
-                found += [p for each in parallel_map(inspect, ours, 'Checking files') for p in each]
+                found += _file_problems(samples, _image_loader(leaf), [] if found else maps, runner)
             for message, kind in found:
                 problems.add(message, kind)
 
@@ -126,6 +125,26 @@ def _image_loader(dataset: Any) -> dict[str, Any]:
         if not any(map(settings.get, ('backend_args', 'file_client_args', 'ignore_empty'))):
             return {**settings, 'type': type(first).__name__}
     return {}
+
+
+def _file_problems(
+    samples: list[dict], loader: dict[str, Any], maps: list[LoadGazeMap], runner: Any
+) -> list[Problem]:
+    """Open this rank's part of the files, except those that passed before and are unchanged."""
+    samples = samples[runner.rank :: runner.world_size]
+    files = [sample['img_path'] for sample in samples]
+    states = file_states(files)
+    for transform in maps:
+        if own := transform.own_files(samples):
+            states = list(map(joint_state, states, file_states(own)))
+    settings = [loader.get(key) for key in ('type', 'color_type', *READING_SETTINGS)]
+    settings += [(type(each).__name__, each.control, each.allow_missing) for each in maps]
+    passed = Facts(('passed', 1, repr(settings), runner.rank), files)
+    new = passed.unknown(states)
+    inspect = partial(_inspect, loader, maps)
+    found = parallel_map(inspect, [samples[index] for index in new], 'Checking files')
+    passed.add({states[index]: b'' for index, bad in zip(new, found, strict=True) if not bad})
+    return [problem for problems in found for problem in problems]
 
 
 def _inspect(loader: dict[str, Any], maps: list[LoadGazeMap], sample: dict) -> list[Problem]:
