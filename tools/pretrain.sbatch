@@ -13,10 +13,23 @@
 
 status=0
 # From slurm 22.05, srun does not inherit --cpus-per-task.
-srun --wait=60 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
+# When a node dies, the other ranks fail at once. srun must wait until slurm has noticed the node
+# (SlurmdTimeout) and requeues the job, or the job would count as failed.
+srun --wait=1800 --kill-on-bad-exit=0 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
     python -m focus_plugin train "$@" --launcher slurm --resume || status=$?
-# 138 is 128 + SIGUSR1: time was running out, and the run has saved itself.
-if [ "$status" -eq 138 ]; then
+
+can_go_on() {
+    case $status in
+    # SIGUSR1: time was running out, and the run has saved itself.
+    138) true ;;
+    # SIGTERM: slurm does not requeue a pre-empted job that ends within its grace time.
+    143) [[ $(squeue --noheader --jobs="$SLURM_JOB_ID" --Format=PreemptTime) == *[0-9]* ]] ;;
+    # The work dir is locked: a node that slurm has lost may still run the earlier attempt.
+    75) [ "${SLURM_RESTART_COUNT:-0}" -gt 0 ] ;;
+    *) false ;;
+    esac
+}
+if can_go_on; then
     scontrol requeue "$SLURM_JOB_ID"
 fi
 exit "$status"

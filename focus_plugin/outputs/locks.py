@@ -18,6 +18,8 @@ _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 class InUse(FocusError):
     """Another command is writing to this file or folder."""
 
+    exit_status = 75  # EX_TEMPFAIL: a script may try again later
+
 
 @contextmanager
 def file_lock(path: Path, guarded: PathLike, wait: bool = False) -> Iterator[None]:
