@@ -10,7 +10,7 @@ from mmpretrain.datasets import BaseDataset
 from mmpretrain.registry import DATASETS
 
 from ..errors import FocusError, format_list
-from ..transforms.loading import set_training_samples
+from ..transforms.loading import read_ahead, set_training_samples
 from .index import DataIndex, load_index
 from .label_table import Columns
 from .split import Split
@@ -74,6 +74,10 @@ class MedicalImageDataset(BaseDataset):
     @property
     def index(self) -> DataIndex:
         return load_index(self.data_root, **self.options)
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
+        """torch's `DataLoader` asks for a whole batch with this."""
+        return [self[index] for index in read_ahead(self, indices)]
 
     def find_split(self, name: str) -> Split:
         """The images of a split. Subclasses can choose them in another way."""

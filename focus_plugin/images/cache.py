@@ -5,10 +5,13 @@ processes may use it at once, and it may be deleted at any time.
 """
 
 import hashlib
+import io
 import math
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -21,22 +24,23 @@ FORMAT_VERSION = 2
 DEFAULT_LIMIT_GB = 10
 _BLOCK = 4096
 _KEPT_WHEN_FULL = 0.8
+_MARKED_EVERY = 600  # seconds; marking at each use would double the file accesses
 _HASHED_EVERY_TIME = 2**18  # bytes; hashing a smaller file is quicker than looking it up
 
 
-def cache_folder() -> Path:
+def cache_folder() -> str:
     base = os.environ.get('XDG_CACHE_HOME') or '~/.cache'
     folder = os.environ.get('FOCUS_CACHE_DIR') or os.path.join(base, 'focus_plugin')
-    return Path(os.path.expanduser(folder))
+    return os.path.expanduser(folder)
 
 
-def _entries_folder() -> Path:
-    return cache_folder() / f'arrays-v{FORMAT_VERSION}'
+def _entries_folder() -> str:
+    return f'{cache_folder()}/arrays-v{FORMAT_VERSION}'
 
 
-def _entry(key: tuple) -> Path:
+def _entry(key: tuple) -> str:
     name = xxh3_128_hexdigest(ascii(key).encode())
-    return _entries_folder() / f'{name[:2]}/{name}.npy'
+    return f'{_entries_folder()}/{name[:2]}/{name}.npy'
 
 
 def _limit_in_blocks() -> int:
@@ -47,47 +51,57 @@ def _limit_in_blocks() -> int:
     raise FocusError(f'FOCUS_CACHE_GB is {text!r}. Set it to a number of gigabytes, such as 2.5.')
 
 
-def _hash_file(path: PathLike) -> bytes:
-    with open(path, 'rb') as file:
-        return hashlib.file_digest(file, xxh3_128).digest()  # type: ignore[arg-type]
-
-
 def file_key(path: PathLike) -> str:
     """A name for the file's bytes, which stays the same when the file is moved or copied."""
-    stat = os.stat(path)
-    if stat.st_size <= _HASHED_EVERY_TIME:
-        return xxh3_128_hexdigest(Path(path).read_bytes())
-    state = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-    key = ('file', os.path.abspath(path), state)
-    if (digest := load(key)) is None:
-        digest = np.frombuffer(_hash_file(path), np.uint8)
-        with suppress(FocusError):  # without a cache, the file is hashed each time
-            store(key, digest)
+    with open(path, 'rb', buffering=0) as file:
+        stat = os.fstat(file.fileno())
+        if stat.st_size <= _HASHED_EVERY_TIME:
+            return xxh3_128_hexdigest(file.read())
+        state = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        key = ('file', os.path.abspath(path), state)
+        if (digest := load(key)) is None:
+            hashed = hashlib.file_digest(file, xxh3_128)  # type: ignore[arg-type]
+            digest = np.frombuffer(hashed.digest(), np.uint8)
+            with suppress(FocusError):  # without a cache, the file is hashed each time
+                store(key, digest)
     return digest.tobytes().hex()
+
+
+@lru_cache(maxsize=1024)
+def _layout(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """Parsing a header takes `np.load` longer than reading an image, and most are the same."""
+    return np.lib.format.read_array_header_1_0(io.BytesIO(header))
 
 
 def load(key: tuple) -> np.ndarray | None:
     """The array stored under `key`, a tuple of plain values; None if it is absent or damaged."""
     entry = _entry(key)
     try:
-        array = np.load(entry)
+        with open(entry, 'rb') as file:
+            start, stat = file.read(10), os.fstat(file.fileno())
+            length = start[np.lib.format.MAGIC_LEN :]
+            shape, fortran, dtype = _layout(length + file.read(int.from_bytes(length, 'little')))
+            array = np.empty(shape, dtype)
+            if fortran or dtype.hasobject or file.readinto(array.data) < array.nbytes:
+                return None
     except (OSError, ValueError, EOFError):
         return None
-    with suppress(OSError):
-        os.utime(entry)  # marks it as recently used
+    if time.time() - stat.st_mtime > _MARKED_EVERY:
+        with suppress(OSError):
+            os.utime(entry)  # marks it as recently used
     return array
 
 
 def store(key: tuple, array: np.ndarray) -> None:
     """Store an array, and delete the least recently used ones if the cache is then full."""
-    folder, limit = _entries_folder(), _limit_in_blocks()
+    folder, limit = Path(_entries_folder()), _limit_in_blocks()
     blocks = array.nbytes // _BLOCK + 1
     if blocks > limit * _KEPT_WHEN_FULL:
         return
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with atomic_write(_entry(key)) as temporary, temporary.open('wb') as file:
-            np.save(file, array)
+            np.save(file, np.asarray(array, order='C'))
         # One byte for each block in use. Appending lets processes keep count without a lock.
         with open(folder / 'usage', 'ab', buffering=0) as usage:
             usage.write(bytes(blocks))

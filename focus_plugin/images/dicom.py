@@ -5,7 +5,6 @@ none of their text is passed on.
 """
 
 import logging
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -20,15 +19,25 @@ from .dicom_header import square_pixel_size
 from .dicom_jpeg import plugin_for
 from .dicom_legacy import legacy_intensities
 from .intensities import LEGACY_SCALING, check_size, stretch, volume_error
+from .quiet import without_warnings
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    logger = logging.getLogger('pydicom')
+    with without_warnings():
+        level = logger.level
+        logger.setLevel(logging.CRITICAL)
+        try:
+            yield
+        finally:
+            logger.setLevel(level)
 
 
 @contextmanager
 def _open(path: PathLike) -> Iterator[pydicom.Dataset]:
-    logger = logging.getLogger('pydicom')
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
     try:
-        with warnings.catch_warnings(action='ignore'):
+        with _silence():
             dicom = pydicom.dcmread(path, force=True, defer_size='64 KB')
             if not (dicom.get('Rows') and dicom.get('Columns')):
                 raise FocusError(
@@ -46,8 +55,6 @@ def _open(path: PathLike) -> Iterator[pydicom.Dataset]:
             f'{path} is a DICOM file that cannot be decoded: it is cut short, damaged or in a '
             'rare compression. Export it again, uncompressed if need be, or remove it.'
         ) from None
-    finally:
-        logger.setLevel(level)
 
 
 def dicom_size(path: PathLike) -> tuple[int, int]:

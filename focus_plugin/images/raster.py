@@ -1,6 +1,5 @@
 """PNG, JPEG, TIFF, BMP and the other formats that are not DICOM."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
@@ -12,6 +11,7 @@ from PIL import ExifTags, Image, ImageOps
 from ..errors import FocusError
 from ..files import PathLike
 from .intensities import LEGACY_SCALING, MAX_PIXELS, check_size, stretch, volume_error
+from .quiet import without_warnings
 
 if TYPE_CHECKING:
     from tifffile import TiffPage
@@ -50,7 +50,7 @@ def _main_page(file: BinaryIO, path: PathLike) -> 'TiffPage':
 @contextmanager
 def _open(path: PathLike) -> Iterator['Image.Image | TiffPage']:
     """Open the header, and turn a decoder's failure inside the block into a message."""
-    with open(path, 'rb') as file, warnings.catch_warnings(action='ignore'):
+    with open(path, 'rb') as file, without_warnings():
         try:
             page = _main_page(file, path) if file.peek(4).startswith(_TIFF_STARTS) else None
             # Pillow knows more colour models, and tifffile more number formats.

@@ -1,8 +1,10 @@
 """One way in for every image format."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from types import ModuleType
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -14,6 +16,8 @@ from .finding import VOLUME_SUFFIXES, is_dicom
 from .intensities import DEFAULT_SCALING, LEGACY_SCALING, volume_error
 from .raster import decode_raster, raster_is_grey, raster_size, read_raster
 
+Seen = TypeVar('Seen')
+
 # The shipped configs' `max_side`: a 224 px view at zoom 2. Digests are made at this size too.
 WORKING_SIDE = 448
 _DECODING_VERSION = 1  # raise it when a file's pixels come out differently, to renew the cache
@@ -21,15 +25,19 @@ _COLOUR_NOISE = 3  # lossy compression can part the channels of a grey image by 
 _FEWEST_COLOURED = 1e-4  # a fraction of the pixels
 
 
-def _needs_pydicom(path: PathLike) -> bool:
+def _first_look(look: Callable[[PathLike], Seen], path: PathLike) -> Seen:
     if os.fspath(path).lower().endswith(VOLUME_SUFFIXES):
         raise volume_error(path)
     try:
-        return is_dicom(path)
+        return look(path)
     except OSError as error:
         raise FocusError(
             f'{path} cannot be read: {error.strerror}. Check its path and permissions.'
         ) from error
+
+
+def _needs_pydicom(path: PathLike) -> bool:
+    return _first_look(is_dicom, path)
 
 
 def _dicom() -> ModuleType:
@@ -105,21 +113,25 @@ def read_image(
     max_side: int | None = None,
     scaling: str = DEFAULT_SCALING,
     cache: bool = True,
+    often: bool = False,
 ) -> np.ndarray:
     """An upright H x W x `channels` image, BGR or grey, with intensities from 0 to 255.
 
     An original with a side longer than `max_side` is shrunk, and then cached unless `cache` is
-    False. The other arguments are those of `LoadMedicalImage`.
+    False. One that is read `often` is cached at any size. The other arguments are those of
+    `LoadMedicalImage`.
     """
     settings = to_float32, max_side, scaling
     if not (max_side and cache):
         return _with_channels(_decode(path, *settings)[0], channels)
-    _needs_pydicom(path)  # names a file that cannot be opened
-    key = ('image', _DECODING_VERSION, disk_cache.file_key(path), settings)
+    key = ('image', _DECODING_VERSION, _first_look(disk_cache.file_key, path), settings)
     if (pixels := disk_cache.load(key)) is None:
         pixels, shrunk = _decode(path, *settings)
         if shrunk:
             disk_cache.store(key, pixels)
+        elif often:
+            with suppress(FocusError):  # a small image is quick enough without a cache
+                disk_cache.store(key, pixels)
     return _with_channels(pixels, channels)
 
 

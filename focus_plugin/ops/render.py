@@ -11,6 +11,8 @@ from .placement import Window
 from .views import PlannedViews, ViewPlan
 
 Fill = float | Sequence[float]
+# OpenCV's fastest way to scale colour is a matrix, provided that it is not exactly diagonal.
+_ALMOST_NO_MIX = 1.0, 1e-5, 1e-5
 
 
 def crop(image: np.ndarray, window: Window, size: tuple[int, int]) -> np.ndarray:
@@ -78,12 +80,13 @@ def _warp_part(
 
 
 def _jitter(pixels: np.ndarray, plan: ViewPlan, limits: tuple[float, float]) -> np.ndarray:
-    if plan.colour and pixels.shape[2:] == (3,):
-        a, b, c = (plan.gain * weight for weight in plan.colour)
+    in_colour = pixels.shape[2:] == (3,)
+    if plan.gain == 1 and plan.bias == 0 and not (plan.colour and in_colour):
+        return pixels
+    if in_colour and (plan.colour or pixels.dtype == np.uint8):
+        a, b, c = (plan.gain * weight for weight in plan.colour or _ALMOST_NO_MIX)
         matrix = [a, b, c, plan.bias], [c, a, b, plan.bias], [b, c, a, plan.bias]
         changed = cv2.transform(pixels, np.array(matrix))
-    elif plan.gain == 1 and plan.bias == 0:
-        return pixels
     else:
         changed = cv2.addWeighted(pixels, plan.gain, pixels, 0, plan.bias)
     if pixels.dtype.kind == 'f':  # OpenCV has already clipped integers
@@ -123,3 +126,12 @@ def render_views(planned: PlannedViews) -> list[np.ndarray]:
     grey = _as_grey(source)
     views = [_render_view(source if grey is None else grey, limits, plan, size) for plan in plans]
     return views if grey is None else [cv2.cvtColor(view, cv2.COLOR_GRAY2BGR) for view in views]
+
+
+def planar(view: np.ndarray) -> np.ndarray:
+    """The same H x W x C pixels, stored a channel at a time, so that packing copies nothing."""
+    if view.shape[2:] != (3,):
+        return view
+    channels = np.empty((3, *view.shape[:2]), view.dtype)
+    cv2.split(view, list(channels))
+    return channels.transpose(1, 2, 0)

@@ -1,7 +1,7 @@
 """Loading an image and its gaze map."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from ..images.checks import Problem
 from ..images.finding import files_under
 from ..images.intensities import SCALINGS
 from ..ops.placement import require
+from ..overlap import overlapped
 from .alignment import leaves, set_gaze
 from .base import Transform
 
@@ -33,8 +34,21 @@ _MAP_CACHE_VERSION = 1  # raise it when `read_map` reads a file differently
 _CACHED_PEAK = np.float32(2**16 - 1)
 
 
+class _Loader(Transform):
+    """Reads one array for a sample, which `read_ahead` may have done already."""
+
+    _ahead: tuple[str, np.ndarray] | None = None
+
+    def read(self, sample: dict) -> np.ndarray:
+        raise NotImplementedError
+
+    def _take(self, sample: dict) -> np.ndarray:
+        ahead, self._ahead = self._ahead, None
+        return ahead[1] if ahead and ahead[0] == sample.get('img_path') else self.read(sample)
+
+
 @TRANSFORMS.register_module()
-class LoadMedicalImage(Transform):
+class LoadMedicalImage(_Loader):
     """Load a PNG, JPEG, TIFF, BMP or DICOM file. Use it in place of `LoadImageFromFile`.
 
     Required keys: img_path. Added keys: img, img_shape, ori_shape, max_side.
@@ -44,7 +58,7 @@ class LoadMedicalImage(Transform):
             colour; elsewhere 'auto' means 3.
         to_float32: Give 0-255 floats that keep every intensity of the file, instead of uint8.
         max_side: Shrink an original with a longer side to this, once, into the cache on disk.
-            `LoadGazeMap` then caches the maps too. With None, nothing is cached.
+            A data set then caches its small images and its maps too. With None, nothing is cached.
         scaling: How stored values become 0-255. 'robust' leaves hot pixels and burnt-in markers
             out of the range, and shows DICOM files as a viewer does. 'legacy' is for checkpoints
             that were trained before this argument existed, which select it themselves.
@@ -66,16 +80,20 @@ class LoadMedicalImage(Transform):
         self.channels, self.to_float32 = 1 if channels == 1 else 3, to_float32
         self.max_side, self.scaling = max_side, scaling
 
+    def read(self, sample: dict) -> np.ndarray:
+        settings = self.channels, self.to_float32, self.max_side, self.scaling
+        # A data set numbers its samples, and reads them again in every epoch.
+        return read_image(sample['img_path'], *settings, often='sample_idx' in sample)
+
     def transform(self, results: dict) -> dict:
-        path = results['img_path']
-        image = read_image(path, self.channels, self.to_float32, self.max_side, self.scaling)
+        image = self._take(results)
         results['img'], results['max_side'] = image, self.max_side
         results['img_shape'] = results['ori_shape'] = image.shape[:2]
         return results
 
 
 @TRANSFORMS.register_module()
-class LoadGazeMap(Transform):
+class LoadGazeMap(_Loader):
     """Load the image's map, at the image's size. It goes right after the image loader.
 
     Required keys: img, img_path. Added keys: gaze_map (float32, 0-1).
@@ -187,9 +205,8 @@ class LoadGazeMap(Transform):
 
     def _own_map(self, results: dict) -> np.ndarray:
         file, image, size = self.map_file(results), results['img_path'], results['img'].shape[:2]
-        if not file.is_file():
-            raise FocusError(self._missing(results))
         if self.control == 'shuffled':
+            os.stat(file)
             file, image = self._controls.other_than(file), None
         if not results.get('max_side'):
             return read_map(file, image, size)
@@ -206,19 +223,25 @@ class LoadGazeMap(Transform):
         if self._may_lack_maps and not self.map_file(results).is_file():
             return np.zeros(size, np.float32)
         if self.shared_map is None:
-            return self._own_map(results)
-        if self._sized is None or self._sized.shape != size:
-            self._sized = resize(self.shared_map, *size)
-        self._sized.flags.writeable = False  # samples share it, and transforms may remember it
-        return self._sized
+            try:
+                return self._own_map(results)
+            except (FileNotFoundError, NotADirectoryError):
+                raise FocusError(self._missing(results)) from None
+        if (sized := self._sized) is None or sized.shape != size:
+            sized = self._sized = resize(self.shared_map, *size)
+        sized.flags.writeable = False  # samples share it, and transforms may remember it
+        return sized
+
+    def read(self, sample: dict) -> np.ndarray:
+        try:
+            return self._map_for(sample)
+        except _NoMaps as error:
+            raise FocusError(f'{error} {no_maps_fix(sample.get("img_path", ""))}') from None
 
     def transform(self, results: dict) -> dict:
         if not isinstance(results.get('img'), np.ndarray):
             raise FocusError('LoadGazeMap needs `img`. Put it right after the image loader.')
-        try:
-            set_gaze(results, self._map_for(results))
-        except _NoMaps as error:
-            raise FocusError(f'{error} {no_maps_fix(results.get("img_path", ""))}') from None
+        set_gaze(results, self._take(results))
         return results
 
     def problem(self, sample: dict) -> Problem | None:
@@ -279,6 +302,30 @@ class LoadGazeMap(Transform):
 
 class _NoMaps(FocusError):
     """Lacks its fix, which depends on the images."""
+
+
+def read_ahead(dataset: Any, indices: Sequence[int]) -> Iterator[int]:
+    """Yield each index once the loaders that begin the pipeline hold that sample's arrays.
+
+    On a slow file system, they then wait for many files at once. No random number is used.
+    """
+    first, second, *_ = [*getattr(dataset.pipeline, 'transforms', []), None, None]
+    if type(first) is not LoadMedicalImage:
+        yield from indices
+        return
+
+    def read(index: int) -> list[tuple[_Loader, tuple[str, np.ndarray]]]:
+        sample = dataset.get_data_info(index)
+        path, image = sample['img_path'], first.read(sample)
+        if type(second) is not LoadGazeMap:
+            return [(first, (path, image))]
+        gaze = second.read({**sample, 'img': image, 'max_side': first.max_side})
+        return [(first, (path, image)), (second, (path, gaze))]
+
+    for index, arrays in zip(indices, overlapped(read, indices), strict=True):
+        for loader, ahead in arrays:
+            loader._ahead = ahead
+        yield index
 
 
 def set_training_samples(

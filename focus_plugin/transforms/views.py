@@ -9,7 +9,7 @@ from ..errors import FocusError
 from ..ops.gaze_kept import Measure
 from ..ops.masks import MaskRule
 from ..ops.placement import CropRule, CutoutRule, require
-from ..ops.render import render_views
+from ..ops.render import planar, render_views
 from ..ops.views import Guide, PlannedViews, Recipe, plan_views
 from .alignment import GAZE, STAMP
 from .conversion import AnyImage, to_array
@@ -113,7 +113,7 @@ class FocusViews(FocusTransform):
         return plan_views(results['img'], guide, self.recipe, self.num_views)
 
     def transform(self, results: dict) -> dict:
-        results['img'] = render_views(self.plan(results))
+        results['img'] = [planar(view) for view in render_views(self.plan(results))]
         results['img_shape'] = self.recipe.size
         results.pop(GAZE, None)
         results.pop(STAMP, None)
@@ -134,4 +134,4 @@ class FocusViews(FocusTransform):
         """
         pixels, restore = to_array(image)
         sample = self.make_sample(pixels, gaze_map) if self.guided else dict(img=pixels)
-        return [restore(view) for view in self.transform(sample)['img']]
+        return [restore(view) for view in render_views(self.plan(sample))]

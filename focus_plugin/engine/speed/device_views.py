@@ -15,6 +15,7 @@ from mmpretrain.models import BYOL, BarlowTwins, MoCo, MoCoV3, SimCLR, SimSiam
 from mmpretrain.models.utils import SelfSupDataPreprocessor
 from torch.utils.data import DataLoader
 
+from ...datasets.medical_images import MedicalImageDataset
 from ...ops.render_batch import PlannedBatch, render_batch, stack_plans
 from ...ops.views import PlannedViews
 from ...transforms import FocusViews
@@ -65,7 +66,7 @@ def render_views_on_device(loader: DataLoader, model: Any) -> bool:
         and _ends_with_views(pipeline.transforms)
         and type(dataset).__getitem__ is BaseDataset.__getitem__
         and getattr(type(dataset), 'prepare_data', None) is BaseDataset.prepare_data
-        and not hasattr(dataset, '__getitems__')
+        and getattr(type(dataset), '__getitems__', None) in (None, MedicalImageDataset.__getitems__)
         and getattr(loader.collate_fn, 'func', loader.collate_fn) is default_collate
         and type(model) in _USE_VIEWS_ONLY
         and type(preprocessor) is SelfSupDataPreprocessor
