@@ -9,6 +9,8 @@ class FocusError(ValueError):
     The command line prints it without a traceback.
     """
 
+    exit_status = 1
+
 
 def format_list(items: Iterable[object], limit: int = 5) -> str:
     """List the first few items for a message, and count the rest."""

@@ -53,9 +53,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     # mmcv-lite asks for an operator that nothing here uses, and its advice breaks the environment.
     warnings.filterwarnings('ignore', 'Fail to import ``MultiScaleDeformableAttention``')
+    status = 1
     try:
         return args.run(args) or 0
     except FocusError as error:
+        status = error.exit_status
         # A loader worker's error arrives with that worker's traceback in front of it.
         message = str(error).rpartition(f'{FocusError.__module__}.FocusError: ')[2].strip()
     except OSError as error:
@@ -72,4 +74,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         print('Interrupted.', file=sys.stderr)
         return 130
     print(f'error: {message}', file=sys.stderr)
-    return 1
+    return status

@@ -40,6 +40,7 @@ from .from_data import fill_in_classes, fill_in_loaders, load_as_trained
 from .hooks.checkpoint import FocusCheckpointHook
 from .hooks.gaze_log import GazeLogHook
 from .hooks.lineage import LineageHook
+from .hooks.ranks import RanksHook
 from .hooks.run_check import RunCheckHook
 from .hooks.safe_stop import SafeStopHook
 from .launching import join_processes, on_first_rank
@@ -171,6 +172,8 @@ class FocusRunner(Runner):
         super().register_default_hooks(
             {name: h for name, h in hooks.items() if h is not None or name in _UPSTREAM_HOOKS}
         )
+        if self.distributed:
+            self.register_hook(RanksHook())
 
     def register_hook(self, hook: Any, priority: Any = None) -> None:
         if isinstance(hook, dict) and type_name(hook) == 'CheckpointHook':
