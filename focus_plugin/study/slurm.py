@@ -1,7 +1,9 @@
 """Running a study's runs as slurm jobs, through submitit."""
 
 import os
+import signal
 import subprocess
+import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,15 +14,28 @@ from ..errors import FocusError
 from .runs import Run
 
 DEFAULTS = dict(timeout_min=24 * 60, cpus_per_task=8, gpus_per_node=1, slurm_job_name='focus')
-# submitit takes these states for ended ones.
-_PAUSED = ('SUSPENDED', 'STOPPED', 'RESIZING', 'CONFIGURING', 'REQUEUE_HOLD', 'REQUEUE_FED')
+_SECONDS_TO_SAVE = 120
 _SECONDS_BETWEEN_CHECKS = 1
 _SECONDS_BETWEEN_QUERIES = 60
 
 
 class _Job:
+    def __init__(self) -> None:
+        self.module_folders = list(sys.path)  # with those of the configs, for `custom_imports`
+
     def __call__(self, run: Run) -> None:
-        run.perform()
+        from submitit import JobEnvironment
+
+        sys.path += [folder for folder in self.module_folders if folder not in sys.path]
+        # Training takes this signal and SIGTERM over, and saves before it exits in the same way.
+        signal.signal(signal.SIGUSR1, lambda number, _: sys.exit(128 + number))
+        try:
+            run.perform()
+        except SystemExit as stop:
+            # Slurm does not requeue a pre-empted job that ends within its grace time.
+            if stop.code == 128 + signal.SIGUSR1 or _is_preempted():
+                signal.raise_signal(signal.Signals[f'SIG{JobEnvironment.USR_SIG}'])  # requeues
+            raise
 
     def checkpoint(self, run: Run) -> Any:
         """At the time limit or on pre-emption, queue again: training resumes by itself."""
@@ -44,8 +59,11 @@ def run_on_slurm(
         try:
             executor = submitit.AutoExecutor(folder, cluster=cluster)
             executor.update_parameters(**_parameters(options))
+            # Submitit's own signal would end training without a save.
+            warning = f'USR1@{options.get("slurm_signal_delay_s", _SECONDS_TO_SAVE)}'
             for run in runs:
-                extra = dict(options.get('slurm_additional_parameters', {}))
+                extra = {'signal': warning, 'requeue': True}
+                extra |= options.get('slurm_additional_parameters', {})
                 if run.needs and run.needs.folder in jobs:
                     # With `afterok`, a job would wait for ever behind one that failed.
                     extra['dependency'] = f'afterany:{jobs[run.needs.folder].job_id}'
@@ -59,7 +77,7 @@ def run_on_slurm(
             ) from error
         asked = time.monotonic()
         while waiting:
-            ended = [run for run in waiting if _has_ended(jobs[run.folder])]
+            ended = [run for run in waiting if jobs[run.folder].paths.result_pickle.exists()]
             if cluster == 'slurm' and time.monotonic() - asked > _SECONDS_BETWEEN_QUERIES:
                 asked, queued = time.monotonic(), _queued()
                 if queued is not None:
@@ -100,12 +118,19 @@ def _outside_this_allocation() -> Iterator[None]:
         yield
 
 
-def _has_ended(job: Any) -> bool:
-    return job.done() and (job.paths.result_pickle.exists() or job.state.upper() not in _PAUSED)
-
-
 def _queued() -> list[str] | None:
-    """The user's jobs. Without slurm's accounting, submitit never hears of a killed one."""
-    command = ['squeue', '--me', '--all', '--noheader', '--format=%i']
+    """The user's jobs. Submitit needs slurm's accounting, and takes a suspended job for ended."""
+    return _squeue('--me', '--all', '--format=%i')
+
+
+def _is_preempted() -> bool:
+    """Whether this job is in its grace time. Without one, slurm has requeued it already."""
+    job = os.environ['SLURM_JOB_ID']
+    times = _squeue(f'--jobs={job}', '--states=RUNNING', '--Format=PreemptTime')
+    return any(character.isdigit() for character in ''.join(times or ()))
+
+
+def _squeue(*options: str) -> list[str] | None:
+    command = ['squeue', '--noheader', *options]
     answer = subprocess.run(command, capture_output=True, text=True, check=False)
     return None if answer.returncode else answer.stdout.split()

@@ -56,27 +56,34 @@ def test_submitit_runs_the_jobs_and_reports_a_failed_one(tmp_path):
     assert 'exit status 3' in runs[1].error()
 
 
-def test_slurm_gets_the_options_and_the_order(tmp_path, monkeypatch):
-    """A stand-in `sbatch` starts each script at once, and ignores its dependency."""
+@pytest.fixture
+def stand_in_slurm(tmp_path, monkeypatch):
+    """`sbatch` starts each script at once, and ignores its dependency. Job 2 is pre-empted."""
     scripts = dict(
-        sbatch='echo >> ids; id=$(wc -l < ids); cp "$1" job$id.sh; env > seen; '
-        'SLURM_JOB_ID=$id SLURM_NTASKS=1 bash "$1" >/dev/null 2>&1 & echo Submitted batch job $id',
+        sbatch='echo >> ids; id=$(wc -l < ids); cp "$1" job$id.sh; env > seen; touch queued$id; '
+        '(SLURM_JOB_ID=$id SLURM_NTASKS=1 bash "$1"; rm queued$id) >/dev/null 2>&1 & '
+        'echo Submitted batch job $id',
         srun='while [ "${1#-}" != "$1" ]; do case $1 in --output|--error) shift; esac; shift; '
         'done; exec "$@"',
         sacct='echo "JobID|State"; echo "1|SUSPENDED"',
-        squeue='echo 1; echo 2; echo 3',
+        squeue='case $* in *--jobs=2*) echo 2025-01-01T12:00:00;; *--jobs*) echo N/A;; '
+        '*) ls | sed -n s/^queued//p; esac',
+        scontrol='echo "$@" >> controlled',
     )
     for name, script in scripts.items():
         (tmp_path / name).write_text(f'#!/bin/sh\n{script}\n')
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv('PATH', f'{tmp_path}:{os.environ["PATH"]}')
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(slurm, '_SECONDS_BETWEEN_QUERIES', 1)
+
+
+def test_slurm_gets_the_options_and_the_order(tmp_path, monkeypatch, stand_in_slurm):
     monkeypatch.setenv('SLURM_MEM_PER_CPU', '1')
     monkeypatch.setenv('SLURM_CONF', 'mine')
     first = shell(tmp_path, 'first', 'sleep 2')
     runs = [first, shell(tmp_path, 'after', 'true', first), shell(tmp_path, 'free', 'true')]
     runs.append(shell(tmp_path, 'killed', 'kill -9 $PPID'))
-    monkeypatch.setattr(slurm, '_SECONDS_BETWEEN_QUERIES', 1)
     ended = list(run_on_slurm(runs, tmp_path / 'jobs', dict(slurm_partition='gpu')))
     assert len(ended) == 4 and first.is_finished() and runs[2].is_finished()
     assert 'Its job stopped' in runs[3].error()
@@ -88,6 +95,24 @@ def test_slurm_gets_the_options_and_the_order(tmp_path, monkeypatch):
     assert ['--dependency=afterany:1' in job for job in jobs] == [False, True, False]
     with pytest.raises(FocusError, match='could not be submitted'):
         list(run_on_slurm(runs, tmp_path / 'jobs', dict(no_such_option=1)))
+
+
+def test_jobs_requeue_at_the_time_limit_and_on_preemption_only(tmp_path, stand_in_slurm):
+    saved = Evaluated('lambda *_: __import__("sys").exit(128 + 15)', {})  # as training ends
+    runs = [shell(tmp_path, 'late', 'kill -USR1 $PPID')]
+    runs += [Run(name, tmp_path / name, saved) for name in ('preempted', 'cancelled')]
+    list(run_on_slurm(runs, tmp_path / 'jobs', {}))
+    assert sorted((tmp_path / 'controlled').read_text().splitlines()) == ['requeue 1', 'requeue 2']
+    assert re.findall('--signal=(.*)', (tmp_path / 'job1.sh').read_text()) == ['USR1@120']
+
+
+def test_jobs_find_a_module_beside_a_config(tmp_path, monkeypatch, stand_in_slurm):
+    (tmp_path / 'configs').mkdir()
+    (tmp_path / 'configs/my_hooks.py').touch()
+    monkeypatch.syspath_prepend(tmp_path / 'configs')
+    task = Evaluated('lambda *_: __import__("my_hooks").__doc__', {})
+    (run,) = run_on_slurm([Run('mine', tmp_path / 'mine', task)], tmp_path / 'jobs', {})
+    assert run.is_finished()
 
 
 def test_a_runs_progress_bar_reaches_the_console_and_not_its_log(tmp_path, monkeypatch, capsys):
