@@ -8,6 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from ..datasets.index import unchanging_data
 from ..errors import FocusError
 from ..reports.study import REPORT_FILE
 from . import format1, words
@@ -51,19 +52,22 @@ def run_study(
     out = out.absolute()
     with claim_study(out, study.name, overwrite):
         pass  # a refusal comes before the slow work
-    planner = Planner(study, out, with_test)
-    names = tqdm(study.select(arms), 'Planning', leave=False, disable=None)
-    if not (rows := [row for name in names for row in planner.rows(name)]):
-        raise FocusError(f'No arm of {study.name} is left to run. Check --arms and --protocols.')
-    first = rows[0].data
-    folds = f'The first of {len(first)} folds:\n' if len(first) > 1 else ''
-    print(f'{folds}{first[0].describe()}\n', flush=True)
-    every = with_needs(run for row in rows for run in row.runs)
-    runs = still_to_do(run for row in rows for run in row.runs)
-    if dry_run:
-        print(_plan_text(every, runs), flush=True)
-    if dry_run or rehearse:
-        _rehearse(runs)
+    with unchanging_data():
+        planner = Planner(study, out, with_test)
+        names = tqdm(study.select(arms), 'Planning', leave=False, disable=None)
+        if not (rows := [row for name in names for row in planner.rows(name)]):
+            raise FocusError(
+                f'No arm of {study.name} is left to run. Check --arms and --protocols.'
+            )
+        first = rows[0].data
+        folds = f'The first of {len(first)} folds:\n' if len(first) > 1 else ''
+        print(f'{folds}{first[0].describe()}\n', flush=True)
+        every = with_needs(run for row in rows for run in row.runs)
+        runs = still_to_do(run for row in rows for run in row.runs)
+        if dry_run:
+            print(_plan_text(every, runs), flush=True)
+        if dry_run or rehearse:
+            _rehearse(runs)
     if dry_run:
         return []
 
