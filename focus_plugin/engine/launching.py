@@ -19,6 +19,9 @@ def join_processes(launcher: str, **settings: Any) -> None:
     if launcher == 'slurm':
         job, step = (int(os.environ.get(f'SLURM_{name}_ID', 0)) for name in ('JOB', 'STEP'))
         os.environ.setdefault('MASTER_PORT', str(_FIRST_PORT + (job + 4999 * step) % _PORTS))
+        # MMEngine looks for rank 0 on the job's first node, which this step may not be using.
+        if nodes := os.environ.get('SLURM_STEP_NODELIST'):
+            os.environ['SLURM_NODELIST'] = nodes
     if get_device() != 'cpu':
         return init_dist(launcher, **settings)
     with mock.patch('torch.cuda.set_device'):

@@ -1,4 +1,4 @@
-"""Run by test_distributed.py on each of two ranks."""
+"""Run by test_distributed.py on each of two nodes, in a folder that the other does not use."""
 
 import os
 import signal
@@ -10,6 +10,8 @@ import torch
 from mmengine.hooks import Hook
 
 from focus_plugin.apis.train import build_runner, load_config
+from focus_plugin.engine.hooks import knn
+from focus_plugin.errors import FocusError
 from focus_plugin.models import gaze_head
 from tests import tiny
 
@@ -33,6 +35,8 @@ def run(cfg, stop_at=None, watch_views=True):
         runner.train()
     except SystemExit as stop:
         return {'exit': stop.code}
+    except FocusError as error:
+        return {'error': str(error)}
     return {
         'weights': {name: p.detach() for name, p in runner.model.module.named_parameters()},
         'views': watch.views,
@@ -55,6 +59,14 @@ def layouts_that_moco_gathers(knees, out):
     return contiguous
 
 
+def with_knn(knees, out):
+    cfg = tiny.config('mocov2_focus_knee', knees, out / 'mocov2')
+    cfg.default_hooks.knn = dict(type='KnnHook')
+    with mock.patch.object(knn, 'load_batches', wraps=knn.load_batches) as load:
+        found = run(cfg)
+    return found | {'decoded': [file for call in load.call_args_list for file in call.args[0]]}
+
+
 def with_gaze_pooling(knees, work_dir, **more):
     """With one map, so that most steps of a rank have none."""
     maps = work_dir.parent / f'one_map{os.environ["RANK"]}'
@@ -75,8 +87,14 @@ def with_gaze_pooling(knees, work_dir, **more):
 def main(knees, out):
     found = {}
     found['gathered'] = layouts_that_moco_gathers(knees, out)
-    for method in ('byol', 'mocov2', 'simclr'):
+    for method in ('byol', 'simclr'):
         found[method] = run(tiny.config(f'{method}_focus_knee', knees, out / method))
+    found['mocov2'] = with_knn(knees, out)
+    rank = int(os.environ['RANK'])
+    run(tiny.config('simclr_focus_knee', knees, 'own'), stop_at=0)
+    found['own_work_dirs'] = run(tiny.config('simclr_focus_knee', knees, 'own', {'resume': True}))
+    fewer = {'train_dataloader.dataset.indices': 20 - rank}
+    found['own_data'] = run(tiny.config('simclr_focus_knee', knees, out / 'own_data', fewer))
     found['stopped'] = run(tiny.config('byol_focus_knee', knees, out / 'stopped'), stop_at=2)
     found['resumed'] = run(tiny.config('byol_focus_knee', knees, out / 'stopped', {'resume': True}))
     scratch = {'model.backbone.init_cfg': None}
@@ -93,8 +111,8 @@ def main(knees, out):
     small |= {f'{split}_dataloader.num_workers': 0 for split in ('train', 'val')}
     cfg = load_config('gaze_paper_knee', knees / 'images', knees / 'maps', out / 'gaze', small)
     found['predictor'] = run(cfg)
-    torch.save(found, out / f'rank{os.environ["RANK"]}.pt')
+    torch.save(found, out / f'rank{rank}.pt')
 
 
 if __name__ == '__main__':
-    main(*map(Path, sys.argv[1:]))
+    main(*map(Path, sys.argv[1:3]))
