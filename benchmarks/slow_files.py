@@ -107,6 +107,10 @@ if __name__ == '__main__':
     slow, sys.argv = sys.argv[1].split(','), sys.argv[2:]
     with slow_files(slow) as seen:
         try:
-            runpy.run_path(sys.argv[0], run_name='__main__')
+            if sys.argv[0] == '-m':
+                del sys.argv[0]
+                runpy.run_module(sys.argv[0], run_name='__main__')
+            else:
+                runpy.run_path(sys.argv[0], run_name='__main__')
         finally:
             print(f'File accesses: {seen.counts()}', file=sys.stderr)

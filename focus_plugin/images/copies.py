@@ -7,6 +7,8 @@ from functools import cache
 import cv2
 import numpy as np
 
+from .hamming import nearest, signs
+
 VERSION = 1  # raise it when other pairs would be found, to renew the cache
 FINGERPRINT_BYTES = 64
 # Distances count the bits that differ, of 512. docs/leaks.md gives the measurements behind them.
@@ -20,19 +22,17 @@ TINY_SIDE = 96
 # similar anatomy apart. With each side comes the contrast, in intensities, that counts as detail.
 _THUMBNAILS = ((16, 2.0), (32, 1.0))
 _NEAREST = 3
-_BLOCK = 2**24
 
 
 @cache
 def _projection(side: int) -> np.ndarray:
     """Fixed random signs. They come from a hash, as stored fingerprints must outlive NumPy's."""
     stream = hashlib.shake_128(b'focus_plugin fingerprint').digest(side * side * 32)
-    return _signs([stream]).reshape(side * side, 256)
+    return signs(_rows([stream])).reshape(side * side, 256)
 
 
-def _signs(fingerprints: Sequence[bytes]) -> np.ndarray:
-    packed = np.frombuffer(b''.join(fingerprints), np.uint8).reshape(len(fingerprints), -1)
-    return np.unpackbits(packed, axis=1).astype(np.float32) * 2 - 1
+def _rows(strings: Sequence[bytes]) -> np.ndarray:
+    return np.frombuffer(b''.join(strings), np.uint8).reshape(len(strings), -1)
 
 
 def _shrink(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -59,21 +59,17 @@ def similar_pairs(
     queries: Sequence[bytes], known: Sequence[bytes] | None, limit: int
 ) -> Iterator[tuple[int, int, int]]:
     """Each query's few nearest among `known`, or among the queries before it, and the distance."""
-    others = queries if known is None else known
-    usable = np.flatnonzero([any(other) for other in others])
-    if not len(usable):
+    if not queries or not (queries if known is None else known):
         return
-    signs = _signs([others[index] for index in usable.tolist()])
-    step = max(1, _BLOCK // len(usable))
-    for start in range(0, len(queries), step):
-        stop = min(start + step, len(queries))
-        width = np.searchsorted(usable, stop) if known is None else len(usable)
-        agreements = _signs(queries[start:stop]) @ signs[:width].T
-        for query, agreement in enumerate(agreements, start):
-            near = np.flatnonzero(agreement >= 8 * FINGERPRINT_BYTES - 2 * limit)
-            near = near[usable[near] < query] if known is None else near
-            for index in near[np.argsort(-agreement[near], kind='stable')[:_NEAREST]]:
-                yield query, int(usable[index]), int(8 * FINGERPRINT_BYTES - agreement[index]) // 2
+    mine = _rows(queries)
+    theirs = mine if known is None else _rows(known)
+    # A fingerprint of zeros says nothing about its image.
+    asked, usable = (np.flatnonzero(rows.any(axis=1)) for rows in (mine, theirs))
+    if len(asked) and len(usable):
+        others = None if known is None else theirs[usable]
+        rows, columns, distances = nearest(mine[asked], others, limit, _NEAREST)
+        found = asked[rows].tolist(), usable[columns].tolist(), distances.tolist()
+        yield from zip(*found, strict=True)
 
 
 def _luma_and_chroma(pixels: np.ndarray, height: int, width: int) -> list[np.ndarray]:
