@@ -7,6 +7,7 @@ from mmengine.config import Config
 from mmengine.evaluator import DumpResults
 
 from ..checkpoints import read_anywhere
+from ..datasets.index import unchanging_data
 from ..engine.from_data import fill_in_classes
 from ..engine.hooks.lineage import LineageHook
 from ..engine.launching import on_first_rank
@@ -31,6 +32,7 @@ def add_flip_tta(cfg: Config) -> None:
     cfg.model = {**merger, 'module': cfg.model}
 
 
+@unchanging_data()
 def test(
     cfg: Config, out: str | None = None, item: str = 'pred', overwrite: bool = False
 ) -> dict[str, float]:

@@ -13,7 +13,7 @@ from ..errors import FocusError
 from ..images.copies import CERTAIN_COPY, similar_pairs
 from ..images.digests import find_copies, identify
 from ..lineage import Lineage, Source
-from .index import load_index
+from .index import load_index, unchanging_data
 from .patients import OWN_PATIENT_NOTE, patients_by_pattern
 from .split import Split
 
@@ -126,6 +126,7 @@ class _Findings:
         ]
 
 
+@unchanging_data()
 def check_leaks(
     splits: Mapping[str, Split],
     lineage: Lineage | None = None,

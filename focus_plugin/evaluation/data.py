@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..datasets.index import load_index
+from ..datasets.index import load_index, unchanging_data
 from ..datasets.leaks import LeakCheck, check_leaks
 from ..datasets.split import Split, describe
 from ..errors import FocusError, format_list
@@ -57,6 +57,7 @@ class LabelledData:
         return cls.of_splits(splits, fold)
 
     @classmethod
+    @unchanging_data()
     def folds_of(cls, root: PathLike, with_test: bool = True, **options: Any) -> list[Self]:
         """One for each fold; without folds, one for the plain splits."""
         folds: Sequence[int | None] = load_index(root, **options).folds or [None]

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from ..datasets.index import load_index
+from ..datasets.index import load_index, unchanging_data
 from ..datasets.leaks import LeakCheck, check_leaks
 from ..errors import FocusError, format_list
 from ..files import PathLike
@@ -90,6 +90,7 @@ class _Candidate:
         return resize(heat, *shape)
 
 
+@unchanging_data()
 def score_folders(
     folders: Sequence[PathLike],
     recorded: PathLike,

@@ -94,7 +94,7 @@ def _hashing_plan(
 def _by_hashing(
     queries: np.ndarray, known: np.ndarray | None, limit: int, width: int, tables: int
 ) -> Iterator[Pairs]:
-    """Bit sampling (Indyk and Motwani, 1998): compare the strings that agree in some random bits."""
+    """Bit sampling (Indyk and Motwani, 1998): compare strings that agree in some random bits."""
     strings = queries if known is None else np.concatenate([known, queries])
     first_query = len(strings) - len(queries)
     bits, words = np.unpackbits(strings.T.copy(), axis=0), strings.view(np.uint64)

@@ -164,6 +164,7 @@ class Planner:
                 training.task = partial(tasks.finetune, own, arm, subset)
                 training.rehearsal = partial(rehearsal.rehearse_training, own, subset)
                 training.needs = pretraining.run if pretraining else None
+                training.imports.append(own.get('custom_imports'))
                 training.options_flag = _FINETUNE_FLAG
                 scored = [training.folder.name, arm.grades, self._digest_of(data)]
                 scoring = self._run(*place, 'score', scored, fraction)
@@ -186,6 +187,7 @@ class Planner:
         run = self._run(name, seed, fold, 'pretrain', [settings, content])
         format1.adopt(run, config, content, fingerprints, images)
         run.task = partial(tasks.pretrain, config)
+        run.imports.append(config.get('custom_imports'))
         run.rehearsal = partial(rehearsal.rehearse_training, config)
         self._describe(row, 'pretrain', config)
         own = self._once(('lineage', id(images)), partial(images.lineage, 'pre-training'))
@@ -214,7 +216,8 @@ class Planner:
             title, folder = f'{title}, fold {fold}', folder / f'fold{fold}'
         step = f'{kind}-{fraction:g}' if fraction else kind
         title += f': {kind} {percent(fraction)}' if fraction else f': {kind}'
-        return Run(title, folder / f'{step}-{digest(tasks.VERSIONS[kind], content)}')
+        folder /= f'{step}-{digest(tasks.VERSIONS[kind], content)}'
+        return Run(title, folder, imports=[self.study.imports])
 
     def _config(self, arm: Arm, finetuning: bool, seed: int, fold: int | None) -> Config:
         name = arm.finetune if finetuning else arm.config

@@ -4,9 +4,11 @@ import json
 import time
 import traceback
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from mmengine.utils import import_modules_from_strings
 
 from ..errors import FocusError
 from ..files import write_text
@@ -35,6 +37,8 @@ class Run:
     rehearsal: Callable[[], float] | None = None
     # The name of the folder that this run would have, if it goes on in that of an earlier version.
     adopted_as: str | None = None
+    # The `custom_imports` of the study and of the config, which another process has not read.
+    imports: list[dict[str, Any] | None] = field(default_factory=list)
 
     @property
     def step(self) -> str:
@@ -90,6 +94,8 @@ class Run:
                 source = self.needs.checkpoint() if self.needs else None
                 if self.needs and not source:
                     raise FocusError(f'It needs "{self.needs.title}", which did not finish.')
+                for imports in (each for run in with_needs([self]) for each in run.imports if each):
+                    import_modules_from_strings(**imports)
                 with bars_written_to(self.progress):
                     checkpoint = self.task(self.folder, source)
             except Exception as error:

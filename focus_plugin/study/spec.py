@@ -94,6 +94,7 @@ class Study:
     question: list[str] | None = None
     keep_best: bool = False
     not_tried: list[str] = field(default_factory=list)
+    imports: dict[str, Any] | None = None  # its `custom_imports`
 
     def select(self, patterns: Sequence[str] | None) -> list[str]:
         """The arms with these names, in which * stands for anything. By default, all."""
@@ -131,7 +132,7 @@ def load_study(
         raise FocusError(f'{path} cannot be read: {type(error).__name__}: {error}') from error
     overrides = {key: value for key, value in (overrides or {}).items() if value is not None}
     settings = {key: value for key, value in stored.items() if not key.startswith('_')}
-    settings.pop('custom_imports', None)
+    imports = settings.pop('custom_imports', None)
     _check_keys(settings, _STUDY_KEYS, str(path))
     if 'config' in settings:
         raise FocusError(f'{path}: give `config` in each arm, so that no baseline inherits it.')
@@ -149,7 +150,7 @@ def load_study(
     for arm_name, arm in arms.items():
         _check_arm(arm, study, f'{path}, arm {arm_name}')
     study.seeds = list(dict.fromkeys(seeds))
-    study.keep_best = settings.get('keep_best', False)
+    study.keep_best, study.imports = settings.get('keep_best', False), imports
     study.question = settings.get('question') or next(iter(study.compare or ()), None)
     for pair in filter(None, [*(study.compare or ()), study.question]):
         if isinstance(pair, str) or len(pair) != 2:

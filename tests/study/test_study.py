@@ -2,6 +2,7 @@ import json
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -312,3 +313,22 @@ def test_mistakes_in_a_study_file_are_named(moved, capsys, line, message):
     Path('tiny.py').write_text(STUDY + line)
     assert study('--dry-run') == 1
     assert message in capsys.readouterr().err
+
+
+def test_a_run_imports_the_custom_modules_in_its_own_process(moved, monkeypatch):
+    def elsewhere(runs, jobs):
+        for name in names:
+            del sys.modules[name]
+        return in_this_process(runs, jobs)
+
+    names = ['of_the_study', 'of_the_config']
+    monkeypatch.syspath_prepend(moved)
+    monkeypatch.setattr(workers, 'run_locally', elsewhere)
+    for name in names:
+        Path(f'{name}.py').touch()
+    options = PRETRAIN | {'custom_imports.imports': ['focus_plugin', 'of_the_config']}
+    Path('tiny.py').write_text(
+        f"{STUDY}\noptions = {options}\ncustom_imports = dict(imports='of_the_study')"
+    )
+    assert study('--val-only', '--arms', 'again') == 0
+    assert all(sys.modules.pop(name, None) for name in names)
