@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +63,8 @@ def _relative(files: list[Any], root: str) -> list[str]:
 def _of_leaf(dataset: Any, pattern: str | None) -> Split:
     if not hasattr(dataset, 'get_data_info'):
         return _empty()
+    if hasattr(dataset, 'serves_its_images') and len(dataset) and dataset.serves_its_images():
+        return replace(dataset.images)  # a copy has not looked at the files yet
     samples = [dataset.get_data_info(index) for index in range(len(dataset))]
     files = [sample.get('img_path') for sample in samples]
     if not files or not all(

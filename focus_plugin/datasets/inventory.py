@@ -9,6 +9,7 @@ from typing import Any
 from tqdm import tqdm
 
 from ..errors import FocusError, format_list
+from ..garbage import collector_paused
 from ..images.memory import remembered
 from ..images.naming import SPLITS, ImageIndex, fold, split_name, surroundings
 from . import layout
@@ -51,6 +52,7 @@ class Inventory:
         notes: What a user should know about how the data was read.
     """
 
+    @collector_paused()
     def __init__(
         self,
         root: Path,
@@ -106,10 +108,8 @@ class Inventory:
 
     def _entry_from_folders(self, path: str) -> Entry:
         folder = top_folder(path) if self._folders else ''
-        label = top_folder(path.removeprefix(f'{folder}/'))
-        return Entry(
-            path, folder, self._folders.get(folder, ''), labels=(label,) if label else None
-        )
+        label = top_folder(path[len(folder) + 1 :] if folder else path)
+        return Entry(path, folder, self._folders.get(folder, ''), None, (label,) if label else None)
 
     def _read_table(self, files: list[str]) -> LabelTable | None:
         ann_file, columns = self.options.get('ann_file'), self.options.get('columns')

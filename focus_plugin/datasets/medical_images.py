@@ -2,14 +2,17 @@
 
 import json
 import os
+import pickle
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmpretrain.datasets import BaseDataset
 from mmpretrain.registry import DATASETS
 
 from ..errors import FocusError, format_list
+from ..images.finding import files_under
 from ..transforms.loading import read_ahead, set_training_samples
 from .index import DataIndex, load_index
 from .label_table import Columns
@@ -67,6 +70,7 @@ class MedicalImageDataset(BaseDataset):
             uncertain=uncertain,
             default_patient_pattern=default_patient_pattern,
         )
+        self._bytes_of_images: np.ndarray | None = None
         root = os.path.expanduser(data_root)
         super().__init__(ann_file='', data_root=root, classes=classes, **kwargs)
         set_training_samples(self.pipeline, self._training_samples)
@@ -92,6 +96,21 @@ class MedicalImageDataset(BaseDataset):
         self.images = self._subset_of(images, Path(self.subset)) if self.subset else images
         return self._samples(self.images)
 
+    def _serialize_data(self) -> tuple[np.ndarray, np.ndarray]:
+        """MMEngine's format, without its array for each sample and its garbage collection."""
+        parts = [pickle.dumps(sample, protocol=4) for sample in self.data_list]
+        data_bytes = np.frombuffer(b''.join(parts), np.uint8)
+        files = [sample.get('img_path') for sample in self.data_list]
+        if hasattr(self, 'images') and files == files_under(self.data_root, self.images.paths):
+            self._bytes_of_images = data_bytes
+        self.data_list.clear()
+        return data_bytes, np.cumsum(list(map(len, parts)), dtype=np.int64)
+
+    def serves_its_images(self) -> bool:
+        """True if the samples are certain to be `images`, whatever a subclass or `indices` did."""
+        is_plain = type(self).get_data_info is BaseDataset.get_data_info
+        return is_plain and self._bytes_of_images is getattr(self, 'data_bytes', False)
+
     def _subset_of(self, images: Split, file: Path) -> Split:
         wanted = set(json.loads(file.read_bytes()))
         # A subclass may have held some of the training split out for validation.
@@ -113,18 +132,16 @@ class MedicalImageDataset(BaseDataset):
         )
 
     def _samples(self, images: Split) -> list[dict[str, Any]]:
+        files = files_under(self.data_root, images.paths)
         samples: list[dict[str, Any]] = [
-            dict(
-                img_path=os.path.join(self.data_root, path),
-                img_root=self.data_root,
-                split_folder=folder,
-            )
-            for path, folder in zip(images.paths, images.folders, strict=True)
+            {'img_path': file, 'img_root': self.data_root, 'split_folder': folder}
+            for file, folder in zip(files, images.folders, strict=True)
         ]
+        multi_label = images.multi_label
         labels = [] if images.labels is None else images.labels.tolist()
         for sample, label in zip(samples, labels, strict=False):
             sample['gt_label'] = label
-            if images.multi_label:
+            if multi_label:
                 sample['gt_label'] = [number for number, has in enumerate(label) if has]
                 sample['gt_score'] = list(map(float, label))
         return samples

@@ -4,6 +4,7 @@ import json
 import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,10 @@ import numpy as np
 
 from ..errors import FocusError
 from ..files import PathLike, atomic_write, write_text
-from .maps import map_path, map_paths
+from ..images.finding import walk_files
+from ..images.naming import fold
+from ..parallel import thread_map
+from .maps import map_name, map_path, map_paths
 
 # Format 2 has a `lineage` in place of `training_images`, and knows images by their bytes.
 FORMAT = 2
@@ -117,8 +121,11 @@ def recorded_maps(folder: PathLike, images: Sequence[str], root: PathLike) -> di
     top, manifest = find_manifest(folder)
     is_mixed = manifest.get('source', 'recorded') != 'recorded'
     listed, inside = {top / name for name in manifest.get('recorded', ())}, Path(folder).resolve()
-    files = {image: map_path(inside, image) for image in images}
-    found = [i for i, file in files.items() if file.is_file() and (file in listed or not is_mixed)]
+    # One listing spares asking for each image's map. The file system has the last word on case.
+    present = set(map(fold, walk_files(inside))) if inside.is_dir() else set()
+    likely = {i: map_path(inside, i) for i in images if fold(map_name(i)) in present}
+    files = {image: file for image, file in likely.items() if file in listed or not is_mixed}
+    found = list(compress(files, thread_map(Path.is_file, list(files.values()), 'Finding maps')))
     if not found:
         raise FocusError(
             f'{folder} has no recorded map for any image in {root}. Give the folder of images '

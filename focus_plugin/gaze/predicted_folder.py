@@ -14,7 +14,9 @@ from ..errors import FocusError, format_list
 from ..files import PathLike
 from ..images import find_images, resize
 from ..images.cache import file_key
+from ..images.finding import files_under
 from ..outputs import Output, claim_folder
+from ..parallel import thread_map
 from .manifest import (
     MANIFEST,
     check_apart,
@@ -54,11 +56,11 @@ class PredictedFolder:
         manifest = (read_manifest(out) if self._present else None) or {}
         self._copies = self._present.intersection(manifest.get('recorded', ()))
         self._sources = recorded_maps(recorded, names, self._root) if recorded else {}
-        for name, source in self._sources.items():
-            self._check_recorded(name, source)
+        thread_map(self._check_recorded, list(self._sources), 'Checking maps')
 
         stamps = manifest.get('image_stamps', {})
-        current = {name: file_key(self._root / name) for name in names}
+        keys = thread_map(file_key, files_under(images, names), 'Reading images')
+        current = dict(zip(names, keys, strict=True))
         self._stamps = stamps | current
         self._stale: set[str] = set()
         self._doubtful: list[str] = []
@@ -70,7 +72,8 @@ class PredictedFolder:
             'that were edited, but their image was replaced or now has a recorded map',
         )
 
-    def _check_recorded(self, name: str, source: Path) -> None:
+    def _check_recorded(self, name: str) -> None:
+        source = self._sources[name]
         read_map(source, self._root / name)  # Refuses a map of another shape.
         copy = self._maps[name]
         is_unedited_copy = copy in self._copies and copy not in self._output.edited
@@ -83,10 +86,10 @@ class PredictedFolder:
     def _compare(self, name: str, before: str, now: str) -> None:
         # Format 1 knew an image by its size and its time, which a copy of the data set changes.
         size, _, time = before.partition(' ')
-        status = (self._root / name).stat()
-        if name in self._sources or (size != str(status.st_size) if time else before != now):
+        status = (self._root / name).stat() if time else None
+        if name in self._sources or (size != str(status.st_size) if status else before != now):
             self._stale.add(self._maps[name])
-        elif time and time != str(status.st_mtime_ns):
+        elif status and time != str(status.st_mtime_ns):
             self._doubtful.append(name)
 
     def settle_doubts(self, predict: Callable[[Sequence[Path]], Iterable[np.ndarray]]) -> None:

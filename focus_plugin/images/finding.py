@@ -8,6 +8,7 @@ from itertools import compress
 
 from ..errors import FocusError
 from ..files import PathLike
+from ..garbage import collector_paused
 from ..parallel import thread_map
 from .memory import Facts, file_states, remembered
 
@@ -92,6 +93,7 @@ def _list(folder: str) -> tuple[list[str], dict[str, bool]]:
     return names, {entry.name: entry.is_symlink() for entry in entries if entry.is_dir()}
 
 
+@collector_paused()
 def walk_files(root: PathLike) -> list[str]:
     """Every visible file at any depth, by its relative POSIX path, in natural order."""
     listings: dict[str, tuple[list[str], dict[str, bool]]] = {}

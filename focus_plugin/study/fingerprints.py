@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,9 @@ from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from ..errors import FocusError
 from ..gaze.maps import no_maps_fix
-from ..images import find_images
+from ..images.finding import files_under, find_images
+from ..images.memory import remembered_for_files
+from ..overlap import overlapped
 
 # Where things are, which the data's own digest stands for, and how fast a run goes.
 IGNORED = frozenset(
@@ -61,10 +64,19 @@ class Fingerprints:
             if not root.exists():
                 fix = no_maps_fix(self._data_root) if key == 'gaze_root' else 'Check the path.'
                 raise FocusError(f'{name}, the {key} of an arm, does not exist. {fix}')
-            content = xxh3_64()
-            for file in [root] if root.is_file() else sorted(root / p for p in find_images(root)):
-                inside = file.relative_to(root).as_posix()
-                if not inside.startswith(self._held_out):
-                    content.update(ascii(inside).encode() + file.read_bytes())
-            self._files[name] = content.hexdigest()
+            found = ['.'] if root.is_file() else find_images(root)
+            paths = [path for path in found if not path.startswith(self._held_out)]
+            paths.sort(key=lambda path: path.split('/'))
+            files = [str(root)] if root.is_file() else files_under(root, paths)
+            kind = ('content', 1, digest(paths))
+            content = remembered_for_files(kind, files, partial(_content, paths, files))
+            self._files[name] = bytes(content).hex()
         return self._files[name]
+
+
+def _content(paths: list[str], files: list[str]) -> bytes:
+    content = xxh3_64()
+    contents = overlapped(Path.read_bytes, list(map(Path, files)))
+    for path, data in zip(paths, contents, strict=True):
+        content.update(ascii(path).encode() + data)
+    return content.digest()

@@ -41,3 +41,11 @@ def test_multi_label_samples_and_folds(knees, tmp_path):
     assert [sample.gt_label.tolist() for sample in samples] == [[], [0, 2]]
     assert [sample.gt_score.tolist() for sample in samples] == [[0, 0, 0], [1, 0, 1]]
     assert dataset.metainfo['multi_label'] and dataset.CLASSES == ('A', 'B', 'C')
+
+
+def test_a_subset_that_is_taken_later_gives_its_own_images(knees):
+    dataset = MedicalImageDataset(str(knees / 'images'), 'val')
+    paths = split_of(dataset).paths
+    assert split_of(dataset.get_subset([2, 0])).paths == [paths[2], paths[0]]
+    dataset.get_subset_(list(range(len(paths)))[::-1])
+    assert split_of(dataset).paths == paths[::-1]
