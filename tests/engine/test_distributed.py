@@ -176,6 +176,7 @@ def test_slurm_steps_meet_on_their_first_node_at_their_own_ports(monkeypatch, kn
     slurm = dict(SLURM_PROCID='0', SLURM_NTASKS='2', SLURM_LOCALID='0', SLURM_NODELIST='a,b,c')
     slurm['SLURM_STEP_NODELIST'] = 'b,c'
     env, ports = with_stand_ins(tmp_path, scontrol='echo "$3" | tr , "\\n"') | slurm, set()
+    monkeypatch.setenv('PATH', env['PATH'])  # children do not see a replaced `os.environ`
     for job in ('41', '42'):
         monkeypatch.setattr(os, 'environ', env | {'SLURM_JOB_ID': job})
         with pytest.raises(ConnectionError) as joined:
