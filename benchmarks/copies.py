@@ -7,12 +7,13 @@ import argparse
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import cv2
 import numpy as np
 
-from focus_plugin.images import find_images
-from focus_plugin.images.copies import CERTAIN_COPY, similar_pairs
+from focus_plugin.images import find_images, hamming
+from focus_plugin.images.copies import CERTAIN_COPY, POSSIBLE_COPY, similar_pairs
 from focus_plugin.images.digests import find_copies, identify
 
 # The factor of the resizing, its method, and the JPEG quality (None for PNG).
@@ -34,6 +35,24 @@ def write_copy(file: Path, out: Path, factor: float, method: int, quality: int |
     settings = [cv2.IMWRITE_JPEG_QUALITY, quality] if quality else []
     cv2.imwrite(str(out), cv2.resize(image, size, interpolation=method), settings)
     return out
+
+
+def lost_by_hashing(queries: list[bytes], known: list[bytes]) -> str:
+    """These sets are small enough to compare all pairs, so the search for large ones is forced."""
+    every = set(similar_pairs(queries, known, POSSIBLE_COPY))
+    plan = 24, hamming.tables_needed(24, POSSIBLE_COPY / 512)
+    with patch.object(hamming, '_hashing_plan', return_value=plan):
+        lost = every - set(similar_pairs(queries, known, POSSIBLE_COPY))
+    return f'hashing loses {len(lost)} of {len(every)} similar pairs'
+
+
+def measure_growth() -> None:
+    """Random fingerprints, which are less alike than those of one kind of scan."""
+    for count in (20_000, 200_000):
+        strings = np.random.default_rng(0).integers(0, 256, (count, 64), np.uint8)
+        start = time.process_time()
+        hamming.nearest(strings, None, POSSIBLE_COPY, 3)
+        print(f'{count} random fingerprints: {time.process_time() - start:.1f} CPU s')
 
 
 def measure(root: Path, count: int) -> None:
@@ -58,6 +77,7 @@ def measure(root: Path, count: int) -> None:
             own = [identity.fingerprint for identity in identify(copies)]
         alone = {index for index, _, _ in similar_pairs(own, stored, CERTAIN_COPY)}
         print(f'  {name}: {len(found)} of {len(chosen)}, by fingerprint alone {len(alone)}')
+        print(f'    {lost_by_hashing(own, stored)}')
 
 
 if __name__ == '__main__':
@@ -67,3 +87,4 @@ if __name__ == '__main__':
     args = parser.parse_args()
     for root in args.roots:
         measure(root, args.count)
+    measure_growth()

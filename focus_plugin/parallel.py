@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
 from statistics import median
@@ -83,7 +83,8 @@ def parallel_map(
         outcomes, at_once = _timed(function, items[:_TIMED])
         progress.update(len(outcomes))
         rest = items[_TIMED:]
-        processes, found = process_count(len(items) // _CHUNK), map(function, rest)
+        found: Iterator[Outcome] = map(function, rest)
+        processes = process_count(len(items) // _CHUNK)
         if at_once > 1:
             processes = min(usable_cores() * at_once, _MOST_WAITING, len(rest) // 8)
         if processes > 1:

@@ -67,6 +67,11 @@ def _by_product(queries: np.ndarray, known: np.ndarray | None, limit: int) -> It
         yield rows[wanted] + start, columns[wanted], distances[wanted]
 
 
+def tables_needed(width: int, differing: float) -> int:
+    """For keys of `width` bits, and pairs that differ in this fraction of all bits."""
+    return math.ceil(math.log(MISSED) / math.log1p(-((1 - differing) ** width)))
+
+
 def _hashing_plan(
     queries: np.ndarray, others: np.ndarray, limit: int, is_one_set: bool
 ) -> tuple[int, int] | None:
@@ -84,7 +89,7 @@ def _hashing_plan(
     alike = (1 + agreements.astype(float) / bits) / 2
     costs: dict[tuple[int, int] | None, float] = {None: pairs}
     for width in range(8, 33):
-        tables = math.ceil(math.log(MISSED) / math.log1p(-((1 - limit / bits) ** width)))
+        tables = tables_needed(width, limit / bits)
         together = pairs * np.average(alike**width, weights=counts)
         hashed = len(queries) + len(others) * (not is_one_set)
         costs[width, tables] = tables * (_HASH_COST * hashed + _BUCKET_COST * together)

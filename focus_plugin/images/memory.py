@@ -44,7 +44,7 @@ def _state(file: str) -> bytes:
 
 def file_states(files: Iterable[PathLike]) -> list[bytes]:
     """For each file, a key that changes when the file is written, replaced, made or removed."""
-    names = list(map(os.fspath, files))
+    names = [os.fspath(file) for file in files]
     known = {} if _trusted is None else _trusted
     new = [name for name in names if name not in known]
     known.update(zip(new, thread_map(_state, new, 'Looking for changes'), strict=True))
@@ -86,7 +86,7 @@ class Facts:
         self._kind, self._files, self._known = kind, files, _facts[kind]
 
     def _key(self) -> tuple:
-        names = list(map(os.fspath, self._files))
+        names = [os.fspath(file) for file in self._files]
         folder = os.path.commonpath([os.path.abspath(f'{end(names)}/..') for end in (min, max)])
         return 'facts', __version__, self._kind, os.path.realpath(folder)
 

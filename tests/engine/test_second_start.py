@@ -5,6 +5,7 @@ import shutil
 import threading
 import time
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -30,8 +31,9 @@ def cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def copy(knees, tmp_path):
-    return shutil.copytree(knees, tmp_path / 'knees')
+def copy(knees, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # MMEngine is slow to format a config with long paths
+    return shutil.copytree(knees, Path('knees'))
 
 
 def forget():
