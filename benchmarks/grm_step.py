@@ -27,8 +27,8 @@ from tqdm import trange
 
 from focus_plugin.apis.train import build_runner, load_config
 from focus_plugin.engine.hooks.guided_random_mask import GuidedRandomMaskHook
-from focus_plugin.engine.speed.heap import keep_freed_memory
 from focus_plugin.files import write_text
+from focus_plugin.heap import keep_freed_memory
 
 RECIPE = Path(__file__).parents[1] / 'configs/grm/resnet50_pneumonia.py'
 # 'shipped' is what the recipes pick for this hardware; 'fp32' is what the authors run.

@@ -5,13 +5,14 @@ description = (
 )
 weights = 'hf://timm/vit_small_patch14_dinov2.lvd142m'
 size = 224
+layers = ['auto']  # for every frozen arm alike, whatever the weights
 seeds = [0]
 subsets = 3
 fractions = [0.1, 1.0]
 keep_best = True
 
 # The arms of --full train a ResNet-18 at 128 px, which a CPU does in minutes.
-_trained = dict(weights='imagenet', backbone='resnet18')
+_trained = dict(weights='imagenet', backbone='resnet18', layers=None)
 finetune_fractions = [1.0]
 finetune_options = {
     'ResNet.depth': 18,

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from ..datasets.fractions import check_subsets
+from ..datasets.index import unchanging_data
 from ..errors import FocusError
 from ..evaluation.data import LabelledData
 from ..evaluation.grading import grades_of
@@ -30,6 +31,7 @@ CLASSIFIER_FILE = 'classifier.pth'
 _WRITES = (RESULTS_FILE, PREDICTIONS_FILE, TABLE_FILE, CLASSIFIER_FILE, 'subsets/*.json')
 
 
+@unchanging_data()
 def probe(
     checkpoint: PathLike,
     data: PathLike | LabelledData | Sequence[LabelledData],
@@ -65,8 +67,9 @@ def probe(
         grades: Class names from the lowest grade to the highest, if they hold no numbers.
         backbone: The timm network for weights that do not describe themselves.
         size: The images' side, or their height and width; by default the checkpoint's, or 224.
-        layers: The layers to pool, counted from 1. By default, validation chooses between the
-            middle and the last for `hf://timm/NAME` and for `pool='gaze'`; otherwise the last.
+        layers: The layers to pool, counted from 1. With `['auto']`, validation chooses between
+            the middle and the last. That is the default for `hf://timm/NAME` and for
+            `pool='gaze'`; otherwise it is the last.
         pool: 'mean', or 'gaze' to offer validation a mean that is weighted by a predicted map.
         gaze_root: A folder with maps of any number of training images, or one template.
         control: Replace the maps, to test whether they matter: 'mean', 'shuffled' or 'centre'.

@@ -24,6 +24,7 @@ from ..models.timm_network import Layers, layer_numbers
 # A transformer's blocks are close enough to each other that two of the middle ones beat one.
 _MANY_LAYERS = 8
 _IMAGES_FOR_TEMPLATE = 32
+AUTO = 'auto'  # in place of layers: let validation choose them
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,10 @@ class Guidance:
 def _layer_sets(backbone: Backbone, layers: Layers | None, guided: bool) -> list[tuple[int, ...]]:
     """The sets of layers among which validation chooses."""
     count, middle = backbone.layer_count, backbone.middle_layer
-    if layers:
+    asked_to_choose = list(layers or ()) == [AUTO]
+    if layers and not asked_to_choose:
         return [tuple(layer_numbers(layers, count, 'This backbone'))]
-    if not (guided or (backbone.is_hub and count)):
+    if not (guided or ((asked_to_choose or backbone.is_hub) and count)):
         return [()]
     inner = (count // 2, middle) if count >= _MANY_LAYERS else (middle,)
     return [inner] if middle == count else [inner, (count,)]

@@ -53,7 +53,7 @@ def add_feature_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _layer(text: str) -> int | str:
-    return text if text in ('middle', 'last') else positive(text)
+    return text if text in ('middle', 'last', 'auto') else positive(text)
 
 
 def _probe_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,8 +68,8 @@ def _probe_arguments(parser: argparse.ArgumentParser) -> None:
         nargs='+',
         type=_layer,
         metavar='N',
-        help="the layers to pool: numbers from 1, 'middle' or 'last' (default: chosen on "
-        'validation for hf://timm/NAME and for --pool gaze, otherwise the last)',
+        help="the layers to pool: numbers from 1, 'middle' or 'last'; or 'auto' to choose on "
+        'validation (default: auto for hf://timm/NAME and for --pool gaze, otherwise last)',
     )
     add('--pool', choices=('mean', 'gaze'), help='gaze: also pool by a predicted map')
     add('--gaze-root', metavar='PATH', help='maps of some training images, or one template')

@@ -15,10 +15,12 @@ _FOR_THE_FILE = (
     'paramwise_options',
     'The prefix is not set in metric class',
 )
+_FROZEN_WEIGHT = 'requires_grad=False'
 
 
 def _is_for_the_console(record: logging.LogRecord) -> bool:
-    return not str(record.msg).startswith(_FOR_THE_FILE)
+    message = str(record.msg)
+    return not (message.startswith(_FOR_THE_FILE) or message.endswith(_FROZEN_WEIGHT))
 
 
 def keep_console_short(logger: logging.Logger) -> None:

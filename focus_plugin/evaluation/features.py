@@ -1,10 +1,12 @@
 """A frozen backbone's features, extracted once for each image and then read from the cache."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice
+from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import interpolate
 from tqdm import tqdm
 from xxhash import xxh3_128
@@ -12,7 +14,9 @@ from xxhash import xxh3_128
 from ..files import PathLike
 from ..images import cache
 from ..models.backbones import Backbone, pooled
+from ..models.folding import folded
 from ..models.precision import fastest_dtype
+from ..overlap import overlapped
 from .inference import check_finite, device_of, load_batches, run_network
 
 # Raise it when a change of the code changes the features.
@@ -35,6 +39,7 @@ class Features:
         self.layers = list(layers) if layers else None
         self.device = device_of(self.backbone.module)
         self._source = source
+        self._network: nn.Module | None = None
         # Feature maps are large. Unlike float16, bfloat16 cannot overflow.
         self._dtype = torch.bfloat16 if layers else torch.float32
         self._key = ('features', _VERSION, _identity(backbone), fastest_dtype())
@@ -45,12 +50,10 @@ class Features:
         """Positions in `files`, and those images' features on the device. Cached ones are first."""
         missing: dict[int, list[tuple]] = {}
         with tqdm(desc=title, total=len(files), unit='image', leave=False, disable=None) as bar:
-            for start in range(0, len(files), _BATCH_SIZE):
+            looked_up = enumerate(overlapped(self._look_up, files))
+            for _ in range(0, len(files), _BATCH_SIZE):
                 found = []
-                for position, file in enumerate(files[start : start + _BATCH_SIZE], start):
-                    image = cache.file_key(file)
-                    keys = [(*self._key, image, layer) for layer in self.layers or [0]]
-                    arrays = [array for key in keys if (array := cache.load(key)) is not None]
+                for position, (keys, arrays) in islice(looked_up, _BATCH_SIZE):
                     if len(arrays) == len(keys):
                         found.append((position, [torch.from_numpy(array) for array in arrays]))
                     else:
@@ -81,12 +84,18 @@ class Features:
                 target[positions] = (layer if same else interpolate(layer, target.shape[2:])).cpu()
         return whole
 
+    def _look_up(self, file: PathLike) -> tuple[list[tuple], list[np.ndarray]]:
+        """The keys of an image's features, and those of them that are cached."""
+        image = cache.file_key(file)
+        keys = [(*self._key, image, layer) for layer in self.layers or [0]]
+        return keys, [array for key in keys if (array := cache.load(key)) is not None]
+
     def _extract(
         self, files: Sequence[PathLike], keys: dict[int, list[tuple]]
     ) -> Iterator[tuple[list[int], list[Tensor]]]:
         paths, waiting = [files[position] for position in keys], iter(keys)
         batches = load_batches(paths, self.backbone.preprocessing, self.device, None)
-        for _, output in run_network(self.backbone.module, batches, self.device):
+        for _, output in run_network(self._run, batches, self.device):
             layers = output if self.layers else [pooled(output)[..., None, None]]
             positions = [next(waiting) for _ in layers[0]]
             packed = []
@@ -98,6 +107,14 @@ class Features:
                 for position, array in zip(positions, arrays, strict=True):
                     cache.store(keys[position][index], array)
             yield positions, [self._unpacked(layer) for layer in packed]
+
+    def _run(self, inputs: Tensor) -> Any:
+        if self._network is None:
+            self._network = self.backbone.module
+            if inputs.is_cpu:
+                with torch.autocast('cpu', enabled=False):
+                    self._network = folded(self._network, inputs[:1])
+        return self._network(inputs)
 
     def _unpacked(self, layer: Tensor) -> Tensor:
         return layer.view(self._dtype).to(self.device).permute(0, 3, 1, 2)

@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from ..errors import FocusError
 from ..files import PathLike
+from ..heap import freed_memory_kept
 from ..models.input_geometry import Placement, Shape, trace
 from ..models.precision import fastest_dtype
 from ..models.preprocessing import Preprocessing
@@ -83,7 +84,7 @@ def load_batches(
     batch_size: int | None = None,
 ) -> Iterator[Batch]:
     """The images in the order of `paths`. A `title` asks for a progress bar."""
-    batch_size = batch_size or (32 if device.type == 'cpu' else 128)
+    batch_size = batch_size or (16 if device.type == 'cpu' else 128)
     workers = process_count(len(paths) // batch_size)
     files = _ImageFiles(paths, preprocessing)
     loader = DataLoader(
@@ -122,18 +123,22 @@ def run_network(
     """
     dtype = getattr(torch, fastest_dtype())
     mixed = mixed_precision and dtype != torch.float32
-    for batch in batches:
-        inputs = batch.inputs(device).contiguous(memory_format=torch.channels_last)
-        # Searching for the best convolutions takes longer than one pass saves.
-        searching, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
-        try:
-            with torch.no_grad(), torch.autocast(device.type, dtype) if mixed else nullcontext():
-                output = network(inputs)
-        finally:
-            torch.backends.cudnn.benchmark = searching
-        yield batch, output
+    with freed_memory_kept() if device.type == 'cpu' else nullcontext():
+        for batch in batches:
+            inputs = batch.inputs(device).contiguous(memory_format=torch.channels_last)
+            # Searching for the best convolutions takes longer than one pass saves.
+            searching, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+            try:
+                with (
+                    torch.no_grad(),
+                    torch.autocast(device.type, dtype) if mixed else nullcontext(),
+                ):
+                    output = network(inputs)
+            finally:
+                torch.backends.cudnn.benchmark = searching
+            yield batch, output
 
 
 def check_finite(outputs: Tensor, source: object) -> None:
-    if not outputs.isfinite().all():
+    if not torch.stack(outputs.aminmax()).isfinite().all():
         raise FocusError(f'{source} gives NaN or infinite outputs. Use an earlier checkpoint.')

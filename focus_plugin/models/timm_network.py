@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+import torch
 from mmengine.logging import print_log
 from mmengine.model import BaseModule
 from mmengine.runner import load_state_dict
@@ -15,8 +16,10 @@ from torch.nn.functional import interpolate
 from ..checkpoints import fitting_weights, unmatched
 from ..config_tree import of_type
 from ..errors import FocusError, format_list
+from .precision import has_amx
 
 Layers = Sequence[int | str]
+_MOST_TOKENS = 1400  # DINOv2 at its own 518 px
 
 
 def timm_settings(name: str) -> Any:
@@ -97,6 +100,7 @@ class TimmNetwork(BaseModule):
         self._layer_names = [layer['module'] for layer in layers]
         self.layer_count = len(layers)
         self.size_multiple = layers[-1]['reduction'] if self.size_options else 1
+        self._attentions: list[Any] = [m for m in self.modules() if getattr(m, 'fused_attn', False)]
         self.out_layers = None
         if out_layers is not None:
             self.out_layers = layer_numbers(out_layers, self.layer_count, model_name)
@@ -153,6 +157,11 @@ class TimmNetwork(BaseModule):
         size = self.input_size(images.shape[2:])
         if size != images.shape[2:]:
             images = interpolate(images, size, mode='bilinear')
+        tokens = size[0] * size[1] / self.size_multiple**2
+        fused = not images.is_cpu or _fused_attention_is_faster(tokens)
+        for attention in self._attentions:
+            if attention.fused_attn != fused:
+                attention.fused_attn = fused
         if self.out_layers is None:
             return (self.timm_model(images),)
         from_end = [layer - self.layer_count - 1 for layer in self.out_layers]
@@ -161,6 +170,15 @@ class TimmNetwork(BaseModule):
                 images, indices=from_end, norm=True, stop_early=True, intermediates_only=True
             )
         )
+
+
+def _fused_attention_is_faster(tokens: float) -> bool:
+    """On a CPU without AMX, torch's fused bfloat16 kernel takes three times as long as products.
+
+    Those need memory for every pair of tokens, so training and large images keep the kernel.
+    """
+    frozen_in_bfloat16 = torch.is_autocast_enabled('cpu') and not torch.is_grad_enabled()
+    return not frozen_in_bfloat16 or tokens > _MOST_TOKENS or has_amx()
 
 
 def _create(name: str, any_size: bool, options: dict) -> tuple[Any, dict[str, bool]]:

@@ -13,6 +13,7 @@ from mmengine.config import Config
 from mmengine.hooks import Hook
 
 from ..apis.probe import check_pooling
+from ..apis.probe_pooling import AUTO
 from ..apis.train import train
 from ..errors import FocusError, format_list
 from ..evaluation.data import LabelledData
@@ -97,7 +98,7 @@ def rehearse_probe(weights: str | None, data: LabelledData, options: dict[str, A
     """Without `weights`, the backbone is yet to be trained, and only the maps can be tried."""
     guided = check_pooling(options['pool'], options['gaze_root'], options['control'])
     backbone = load_backbone(weights or 'random', options['backbone'], options['size'])
-    if weights and options['layers']:
+    if weights and options['layers'] and AUTO not in options['layers']:
         backbone = backbone.with_layers(options['layers'])
     device, train_split = device_of(backbone.module), data.splits['train']
     batches = load_batches(train_split.files[:1], backbone.preprocessing, device, None)

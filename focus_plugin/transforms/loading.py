@@ -309,7 +309,8 @@ def read_ahead(dataset: Any, indices: Sequence[int]) -> Iterator[int]:
 
     On a slow file system, they then wait for many files at once. No random number is used.
     """
-    first, second, *_ = [*getattr(dataset.pipeline, 'transforms', []), None, None]
+    transforms = iter(getattr(dataset.pipeline, 'transforms', ()))
+    first, second = next(transforms, None), next(transforms, None)
     if type(first) is not LoadMedicalImage:
         yield from indices
         return

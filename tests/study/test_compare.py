@@ -57,6 +57,13 @@ def test_the_tutorial_ends_with_a_report_and_grades(tutorial):
     assert len(pd.read_csv('grades.csv')) == 8
 
 
+def test_plain_pooling_chooses_its_layer_as_guided_pooling_does(tutorial):
+    """With these weights, a probe's own default would give it the last layer alone."""
+    runs = [Results.load(file.parent) for file in Path('result').rglob('results.json')]
+    fits = [fit for run in runs for fit in run.fits if run.about['pool'] == 'mean']
+    assert fits and all(fit.details['layers'] in ([3], [4]) for fit in fits)
+
+
 def test_the_best_classifier_is_chosen_on_validation_and_is_never_a_control(tutorial):
     def make_perfect(arm, split):
         (folder,) = Path('result/runs', arm).glob('seed0/probe-*')

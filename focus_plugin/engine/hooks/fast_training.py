@@ -9,9 +9,9 @@ from mmpretrain.models import DenseCL, MoCo
 from mmpretrain.registry import HOOKS
 from torch import nn
 
+from ...heap import keep_freed_memory, return_freed_memory
 from ..speed.compiling import CompiledForward
 from ..speed.device_views import render_views_on_device
-from ..speed.heap import keep_freed_memory, return_freed_memory
 from ..speed.momentum import FusedUpdate
 from ..unwrapping import model_of
 
