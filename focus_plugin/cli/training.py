@@ -1,10 +1,14 @@
 """`focus train` and `focus test`, with MMPretrain's flags."""
 
 import argparse
+import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ..errors import FocusError
+from ..garbage import collector_paused
 from ..shipped import shipped_configs
 from .arguments import Commands, add_command, overwrite_argument
 from .data import add_data_arguments, add_overlap_argument, data_options
@@ -104,6 +108,23 @@ def _config(args: argparse.Namespace, flags: dict[str, Any], backbone: str | Non
     return cfg
 
 
+@contextmanager
+def _stack_imported() -> Iterator[None]:
+    """The garbage collector would scan the modules again and again, for a second or more."""
+    with collector_paused():
+        import mmpretrain.datasets
+        import mmpretrain.models  # noqa: F401
+
+        from ..apis import train  # noqa: F401
+
+        gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+
+
+@_stack_imported()
 def _train(args: argparse.Namespace) -> None:
     from ..apis.train import resume_if_begun, train
 
@@ -126,6 +147,7 @@ def _train(args: argparse.Namespace) -> None:
     train(cfg)
 
 
+@_stack_imported()
 def _test(args: argparse.Namespace) -> None:
     from ..apis.backbone import apply_backbone
     from ..apis.test import add_flip_tta, test

@@ -1,6 +1,5 @@
 """The runner that gives a config the checks, safe stops and exact resuming."""
 
-import copy
 import os
 import shutil
 from collections.abc import Iterator
@@ -35,6 +34,7 @@ from ..models.cuda import refuse_unusable_gpus
 from ..outputs import locked
 from . import resuming
 from .batches import WorkerInit
+from .config_text import own_copy
 from .console import keep_console_short
 from .from_data import fill_in_classes, fill_in_loaders, load_as_trained
 from .hooks.checkpoint import FocusCheckpointHook
@@ -102,7 +102,7 @@ class FocusRunner(Runner):
 
     @classmethod
     def from_cfg(cls, cfg: Config | dict) -> 'FocusRunner':
-        cfg = copy.deepcopy(cfg if isinstance(cfg, Config) else Config(cfg))
+        cfg = own_copy(cfg)
         source = cfg.get('resume') and (cfg.get('load_from') or latest_checkpoint(cfg.work_dir))
         resumed, ignored = read_anywhere(source) if source else None, []
         fill_in_loaders(cfg, resumed)

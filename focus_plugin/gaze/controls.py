@@ -1,6 +1,7 @@
 """Stand-ins for gaze, which tell whether the gaze helped or only the centring."""
 
 from collections.abc import Iterable
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from xxhash import xxh3_64_intdigest
 from ..errors import FocusError
 from ..files import PathLike
 from ..images import natural_key, resize
+from ..parallel import thread_map
 from .maps import read_map
 from .template import render_template
 
@@ -25,7 +27,8 @@ class Controls:
     """
 
     def __init__(self, training_maps: Iterable[PathLike]) -> None:
-        maps = [file for file in set(map(Path, training_maps)) if file.is_file()]
+        files = list(set(map(Path, training_maps)))
+        maps = list(compress(files, thread_map(Path.is_file, files, 'Finding maps')))
         if len(maps) < 2:
             raise FocusError(
                 f'This control needs maps of at least two training images, and found {len(maps)}. '

@@ -22,6 +22,7 @@ import focus_plugin
 from focus_plugin import FocusError, FocusRunner, tally
 from focus_plugin.apis.train import build_runner
 from focus_plugin.checkpoints import read_checkpoint
+from focus_plugin.engine.config_text import own_copy
 from focus_plugin.images import write_png
 from tests import tiny, toy
 
@@ -297,3 +298,10 @@ def test_every_registered_class_is_public():
         ours |= {n for n, c in pool.module_dict.items() if c.__module__.startswith('focus_plugin')}
     assert {'FocusViews', 'FocusRunner', 'SafeStopHook'} <= ours <= set(focus_plugin.__all__)
     assert all(getattr(focus_plugin, name).__name__ == name for name in focus_plugin.__all__)
+
+
+def test_the_stored_config_follows_a_change():
+    cfg = own_copy(dict(model=dict(depth=18)))
+    assert cfg.pretty_text == 'model = dict(depth=18)\n'
+    cfg.model.depth = 50
+    assert cfg.pretty_text == 'model = dict(depth=50)\n'
