@@ -25,6 +25,8 @@ DEFAULT_LIMIT_GB = 10
 _BLOCK = 4096
 _KEPT_WHEN_FULL = 0.8
 _MARKED_EVERY = 600  # seconds; marking at each use would double the file accesses
+# The stored index is small and slow to make, so a month of images is deleted before it.
+_INDEX_KINDS, _INDEX_FOLDER, _INDEX_HEAD_START = ('facts', 'numbers'), 'ix', 30 * 86400
 _HASHED_EVERY_TIME = 2**18  # bytes; hashing a smaller file is quicker than looking it up
 
 
@@ -40,7 +42,8 @@ def _entries_folder() -> str:
 
 def _entry(key: tuple) -> str:
     name = xxh3_128_hexdigest(ascii(key).encode())
-    return f'{_entries_folder()}/{name[:2]}/{name}.npy'
+    folder = _INDEX_FOLDER if key[0] in _INDEX_KINDS else name[:2]
+    return f'{_entries_folder()}/{folder}/{name}.npy'
 
 
 def _limit_in_blocks() -> int:
@@ -121,7 +124,8 @@ def _trim(folder: Path, most_blocks: int) -> int:
     for entry in folder.glob('??/*'):  # with the leftovers of killed processes
         with suppress(FileNotFoundError):
             stat = entry.stat()
-            entries.append((stat.st_mtime_ns, math.ceil(stat.st_size / _BLOCK), entry))
+            used_at = stat.st_mtime + _INDEX_HEAD_START * (entry.parent.name == _INDEX_FOLDER)
+            entries.append((used_at, math.ceil(stat.st_size / _BLOCK), entry))
     used = sum(blocks for _, blocks, _ in entries)
     for _, blocks, entry in sorted(entries):
         if used <= most_blocks:

@@ -50,12 +50,15 @@ def test_the_least_recently_used_entries_go_and_other_files_stay(folder, monkeyp
     monkeypatch.setenv('FOCUS_CACHE_GB', '0.001')
     folder.mkdir()
     (folder / 'mine.npy').write_text('mine')
+    cache.store(('facts', 'the index'), np.ones(3))
+    os.utime(cache._entry(('facts', 'the index')), (0, 0))
     for number in range(40):
         cache.store(('test', number), np.full(100_000, number, np.uint8))
         os.utime(cache._entry(('test', number)), (number, number))
         assert cache.load(('test', 0))[0] == 0
         assert sum(entry.stat().st_size for entry in folder.rglob('*.npy')) <= 1e6
     assert cache.load(('test', 1)) is None and cache.load(('test', 39))[0] == 39
+    assert cache.load(('facts', 'the index')) is not None
     assert cache.cached(('too large',), lambda: np.ones(10**6)).sum() == 10**6
     assert cache.load(('test', 39)) is not None and (folder / 'mine.npy').exists()
 
