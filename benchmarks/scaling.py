@@ -41,7 +41,11 @@ COMMANDS = {
     '--pool gaze --gaze-root recorded --fractions 1',
     'gaze fit': 'gaze fit --images data --recorded recorded --out fitted.pth '
     '--backbone simclr/epoch_1.pth',
-    'export': 'export simclr/epoch_1.pth --out backbone.safetensors',
+    # Only a network of a standard width can be exported.
+    'a ResNet-18 to export': 'train simclr_focus_knee --data-root data --gaze-root maps '
+    '--work-dir wide --cfg-options ResNet.depth=18 model.neck.in_channels=512 FocusViews.scale=32 '
+    'train_cfg.max_epochs=1 train_dataloader.dataset.indices=8 train_dataloader.batch_size=8',
+    'export': 'export wide/epoch_1.pth --out backbone.safetensors',
     'fine-tune an epoch': 'train finetune_knee --data-root data --work-dir tuned '
     f'--cfg-options {CLASSIFY}',
     'test': f'test finetune_knee tuned/epoch_1.pth --data-root data --cfg-options {CLASSIFY}',

@@ -12,8 +12,9 @@ import numpy as np
 from ..errors import FocusError
 from ..images.copies import CERTAIN_COPY, similar_pairs
 from ..images.digests import find_copies, identify
+from ..images.memory import unchanging_files
 from ..lineage import Lineage, Source
-from .index import load_index, unchanging_data
+from .index import load_index
 from .patients import OWN_PATIENT_NOTE, patients_by_pattern
 from .split import Split
 
@@ -126,7 +127,7 @@ class _Findings:
         ]
 
 
-@unchanging_data()
+@unchanging_files()
 def check_leaks(
     splits: Mapping[str, Split],
     lineage: Lineage | None = None,

@@ -57,11 +57,11 @@ class LabelledData:
         return cls.of_splits(splits, fold)
 
     @classmethod
-    @unchanging_data()
     def folds_of(cls, root: PathLike, with_test: bool = True, **options: Any) -> list[Self]:
         """One for each fold; without folds, one for the plain splits."""
-        folds: Sequence[int | None] = load_index(root, **options).folds or [None]
-        return [cls.of_folder(root, with_test, fold=fold, **options) for fold in folds]
+        with unchanging_data():
+            folds: Sequence[int | None] = load_index(root, **options).folds or [None]
+            return [cls.of_folder(root, with_test, fold=fold, **options) for fold in folds]
 
     @classmethod
     def of_splits(cls, splits: Mapping[str, Split], fold: int | None = None) -> Self:

@@ -9,17 +9,16 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from importlib import import_module
 
 import numpy as np
 from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
+from .. import __version__
 from ..errors import FocusError
 from ..files import PathLike
 from ..parallel import thread_map
 from . import cache
 
-_RELEASE = import_module('focus_plugin').__version__  # a plain import is a cycle to mypy
 _STATE_BYTES = 16
 _MANY_FILES = 100  # for fewer, nothing is written to disk
 # Some file systems count whole seconds, so a file this new could change and keep its times.
@@ -89,7 +88,7 @@ class Facts:
     def _key(self) -> tuple:
         names = [os.fspath(file) for file in self._files]
         folder = os.path.commonpath([os.path.abspath(f'{end(names)}/..') for end in (min, max)])
-        return 'facts', _RELEASE, self._kind, os.path.realpath(folder)
+        return 'facts', __version__, self._kind, os.path.realpath(folder)
 
     def _stored(self) -> dict[bytes, bytes]:
         if (array := cache.load(self._key())) is None:
@@ -130,7 +129,7 @@ def remembered(
     """
     if sum(map(len, inputs)) < _MANY_FILES:
         return np.array(list(compute()), np.int64).tolist()
-    key = ('numbers', _RELEASE, kind, [(len(items), _digest(items)) for items in inputs])
+    key = ('numbers', __version__, kind, [(len(items), _digest(items)) for items in inputs])
     if (numbers := cache.load(key)) is None:
         _store(key, numbers := np.array(list(compute()), np.int64))
     return numbers.tolist()
