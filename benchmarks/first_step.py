@@ -25,9 +25,8 @@ LAYOUTS = {
     'nested': 'patient{patient}/study{view}/view1.png',  # as CheXpert
 }
 RUNS = {
-    'fine-tuning': f'finetune --cfg-options {CLASSIFY}',
-    'pre-training, a map for each image': 'simclr_focus --gaze-root maps --cfg-options '
-    + PRETRAIN.format(batch=64),
+    'finetune': f'finetune --cfg-options {CLASSIFY}',
+    'pretrain': f'simclr_focus --gaze-root maps --cfg-options {PRETRAIN.format(batch=64)}',
 }
 STEP = 'The first step is done.'
 HOOK = f"""
@@ -89,6 +88,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--count', type=int, default=200_000)
     parser.add_argument('--layouts', nargs='+', choices=LAYOUTS, default=list(LAYOUTS))
+    parser.add_argument('--runs', nargs='+', choices=RUNS, default=list(RUNS))
     parser.add_argument('--slow', action='store_true', help='5 ms for each file access')
     parser.add_argument('--rounds', type=int, default=3, help='starts after the first')
     parser.add_argument('--keep', type=Path, help='a folder that keeps the images for next time')
@@ -98,11 +98,12 @@ def main() -> None:
             root = Path(args.keep or scratch, f'{layout}{args.count}').absolute()
             if not (root / 'data/labels.csv').exists():
                 lay_out(root, args.count, layout)
-            for title, run in RUNS.items():
+            for run in args.runs:
                 shutil.rmtree(root / 'cache', ignore_errors=True)
                 for start in ['first', *['again'] * args.rounds]:
                     print(
-                        f'{layout}, {title}, {start}: {measure(run, root, args.slow)}', flush=True
+                        f'{layout}, {run}, {start}: {measure(RUNS[run], root, args.slow)}',
+                        flush=True,
                     )
 
 
