@@ -22,6 +22,7 @@ from ..models.stored import model_from
 from ..parallel import usable_cores
 
 GPU_BATCH, CPU_BATCH = 64, 4
+_WAITING_WRITERS = 16  # threads start only when needed, as on a slow file system
 
 
 class Predictor:
@@ -99,7 +100,7 @@ def predict_maps(
             maps = predictor.maps([Path(images, name) for name in missing], batch_size)
             pending: deque[Future[None]] = deque()
             # Encoding a PNG releases the interpreter's lock, so threads keep up with a GPU.
-            with ThreadPoolExecutor(usable_cores()) as writers:
+            with ThreadPoolExecutor(max(usable_cores(), _WAITING_WRITERS)) as writers:
                 for name, heat in zip(missing, maps, strict=True):
                     pending.append(writers.submit(folder.write, name, heat))
                     while pending and (len(pending) > 4 * GPU_BATCH or pending[0].done()):
