@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..datasets.built import split_of
 from ..datasets.gaze_maps import GazeMapDataset
+from ..datasets.index import unchanging_data
 from ..datasets.leaks import check_leaks
 from ..datasets.split import describe
 from ..evaluation.features import Features
@@ -27,6 +28,7 @@ DEFAULT_BACKBONE = 'hf://timm/vit_small_patch14_dinov2.lvd142m'
 _HELD_OUT = 0.15
 
 
+@unchanging_data()
 def fit_predictor(
     images: PathLike,
     recorded: PathLike,

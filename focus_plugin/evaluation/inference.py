@@ -19,7 +19,8 @@ from ..heap import freed_memory_kept
 from ..models.input_geometry import Placement, Shape, trace
 from ..models.precision import fastest_dtype
 from ..models.preprocessing import Preprocessing
-from ..models.stored_pipeline import build_stored_pipeline
+from ..models.stored_pipeline import LOADER, UPSTREAM_LOADER, build_stored_pipeline
+from ..overlap import overlapped
 from ..parallel import process_count
 from ..seeding import random_state_kept, seed_all
 
@@ -43,14 +44,26 @@ class _ImageFiles(Dataset):
         self.paths = paths
         self.load = build_stored_pipeline(preprocessing.pipeline[:1])
         self.transforms = build_stored_pipeline(preprocessing.pipeline[1:])
+        # A user's own loader may not be safe in threads.
+        known = preprocessing.pipeline[0]['type'] in (LOADER, UPSTREAM_LOADER)
+        self._each: Callable = overlapped if known else map
         names = {transform['type'] for transform in preprocessing.pipeline[1:]}
-        self.may_be_random = not names <= {'Resize', 'ResizeEdge', 'Pad', 'CenterCrop'}
+        self.may_be_random = not names <= {
+            'Resize',
+            'ResizeEdge',
+            'Pad',
+            'CenterCrop',
+            'PackGazeInputs',
+        }
 
     def __len__(self) -> int:
         return len(self.paths)
 
-    def __getitem__(self, index: int) -> tuple[Tensor, Shape]:
-        sample = self.load(dict(img_path=str(self.paths[index])))
+    def __getitems__(self, indices: Sequence[int]) -> list[tuple[Tensor, Shape]]:
+        samples = [dict(img_path=str(self.paths[index])) for index in indices]
+        return [self._prepared(sample) for sample in self._each(self.load, samples)]
+
+    def _prepared(self, sample: dict) -> tuple[Tensor, Shape]:
         shape = sample['img'].shape
         sample = self.transform(sample)
         if 'inputs' in sample:  # The gaze predictor's pipeline resizes as it packs.
