@@ -132,5 +132,7 @@ def _is_preempted() -> bool:
 
 def _squeue(*options: str) -> list[str] | None:
     command = ['squeue', '--noheader', *options]
-    answer = subprocess.run(command, capture_output=True, text=True, check=False)
+    # A user's own filters, such as SQUEUE_PARTITION, would hide jobs.
+    env = {name: value for name, value in os.environ.items() if not name.startswith('SQUEUE_')}
+    answer = subprocess.run(command, capture_output=True, text=True, check=False, env=env)
     return None if answer.returncode else answer.stdout.split()

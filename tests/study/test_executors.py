@@ -67,7 +67,7 @@ def stand_in_slurm(tmp_path, monkeypatch):
         'done; exec "$@"',
         sacct='echo "JobID|State"; echo "1|SUSPENDED"',
         squeue='case $* in *--jobs=2*) echo 2025-01-01T12:00:00;; *--jobs*) echo N/A;; '
-        '*) ls | sed -n s/^queued//p; esac',
+        '*) test "$SQUEUE_PARTITION" || ls | sed -n s/^queued//p; esac',
         scontrol='echo "$@" >> controlled',
     )
     for name, script in scripts.items():
@@ -81,6 +81,7 @@ def stand_in_slurm(tmp_path, monkeypatch):
 def test_slurm_gets_the_options_and_the_order(tmp_path, monkeypatch, stand_in_slurm):
     monkeypatch.setenv('SLURM_MEM_PER_CPU', '1')
     monkeypatch.setenv('SLURM_CONF', 'mine')
+    monkeypatch.setenv('SQUEUE_PARTITION', 'another')
     first = shell(tmp_path, 'first', 'sleep 2')
     runs = [first, shell(tmp_path, 'after', 'true', first), shell(tmp_path, 'free', 'true')]
     runs.append(shell(tmp_path, 'killed', 'kill -9 $PPID'))
