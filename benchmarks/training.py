@@ -78,6 +78,8 @@ def arms(args: argparse.Namespace, scratch: Path) -> dict[str, list[str]]:
         ]
         lightly = str(HERE / 'training_lightly.py'), method, args.data_root, args.batch, workers
         peers[f'{method} lightly'] = list(map(str, lightly))
+    if args.cpu:  # Our use of the allocator is no setting of lightly's, but a user could copy it.
+        peers['byol lightly, memory kept'] = [*peers['byol lightly'], 'keep']
     ours['byol ours, batch 64'] = train('byol_focus_knee', 64, 3, *compiled)
     peers['byol ours, not compiled'] = train('byol_focus_knee', args.batch, 3)
     peers['byol ours, batch 512 with_cp'] = train('byol_focus_knee', 512, 2, 'ResNet.with_cp=True')

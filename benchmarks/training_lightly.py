@@ -15,6 +15,8 @@ from lightly.utils.lars import LARS
 from torch import nn
 from training_clock import now, peak_gib, rates, say, wait_for_turn
 
+from focus_plugin.heap import keep_freed_memory
+
 EPOCHS, SKIPPED = 3, 1
 
 
@@ -54,7 +56,7 @@ class Method(nn.Module):
         return sum(self.criterion(self.predictor(self.online(a)), self.target(b)) for a, b in pairs)
 
 
-def main(name: str, data_root: str, batch: str, workers: str) -> None:
+def main(name: str, data_root: str, batch: str, workers: str, keep_memory: str = '') -> None:
     device = 'cuda' if torch.cuda.is_available() else 'cpu'
     torch.backends.cudnn.benchmark = True
     model = Method(name).to(device, memory_format=torch.channels_last)
@@ -71,6 +73,8 @@ def main(name: str, data_root: str, batch: str, workers: str) -> None:
         pin_memory=device == 'cuda',
     )
     wait_for_turn()
+    if keep_memory:
+        keep_freed_memory()
     ends = []
     for step, (views, _) in enumerate(loader, 1):
         views = [v.to(device, non_blocking=True, memory_format=torch.channels_last) for v in views]

@@ -19,7 +19,7 @@ Outcome = TypeVar('Outcome')
 _CHUNK = 32
 _MOST_PROCESSES = 16
 _MOST_WAITING = 32  # processes; twice as many threads
-_TIMED = 5
+_TIMED, _RETIMED_EVERY = 5, 1024
 _function: Callable[[Any], Any]
 
 
@@ -71,8 +71,8 @@ def _timed(function: Callable[[Item], Outcome], items: Sequence[Item]) -> tuple[
     return outcomes, at_once if at_once > 4 else 1  # less may only be a busy machine
 
 
-def _progress(title: str, total: int) -> tqdm:
-    return tqdm(desc=title, total=total, leave=False, disable=None, delay=0.5)
+def _progress(title: str, total: int, items: Iterator | None = None) -> tqdm:
+    return tqdm(items, desc=title, total=total, leave=False, disable=None, delay=0.5)
 
 
 def parallel_map(
@@ -97,17 +97,28 @@ def parallel_map(
     return outcomes
 
 
+def overlapped(
+    function: Callable[[Item], Outcome], items: Sequence[Item], threads: int = 16
+) -> Iterator[Outcome]:
+    """A lazy `map`, in threads if a call mostly waits. They would slow a local disk down.
+
+    No thread works while the caller has control, and at most `threads` outcomes wait for it.
+    """
+    with ThreadPoolExecutor(threads) as pool:
+        # Timed again and again, as a client may have cached some folders and not others.
+        for start in range(0, len(items), _RETIMED_EVERY):
+            first, at_once = _timed(function, items[start : start + 1])
+            yield from first
+            rest = items[start + 1 : start + _RETIMED_EVERY]
+            if at_once == 1:
+                yield from map(function, rest)
+                continue
+            for part in range(0, len(rest), threads):
+                yield from list(pool.map(function, rest[part : part + threads]))
+
+
 def thread_map(
     function: Callable[[Item], Outcome], items: Sequence[Item], title: str
 ) -> list[Outcome]:
-    """`map` for work that is one file access or two. Threads would slow a local disk down."""
-    outcomes: list[Outcome] = []
-    with _progress(title, len(items)) as progress, ThreadPoolExecutor(2 * _MOST_WAITING) as pool:
-        # Timed again and again, as a client may have cached some folders and not others.
-        for start in range(0, len(items), _CHUNK**2):
-            part = items[start : start + _CHUNK**2]
-            first, at_once = _timed(function, part[:3])
-            outcomes += first
-            outcomes += (pool.map if at_once > 1 else map)(function, part[3:])
-            progress.update(len(part))
-    return outcomes
+    """`overlapped` with a progress bar, for work that is one file access or two."""
+    return list(_progress(title, len(items), overlapped(function, items, 2 * _MOST_WAITING)))

@@ -16,7 +16,7 @@ from ..images import cache
 from ..models.backbones import Backbone, pooled
 from ..models.folding import folded
 from ..models.precision import fastest_dtype
-from ..overlap import overlapped
+from ..parallel import overlapped
 from .inference import check_finite, device_of, load_batches, run_network
 
 # Raise it when a change of the code changes the features.
@@ -98,14 +98,15 @@ class Features:
         for _, output in run_network(self._run, batches, self.device):
             layers = output if self.layers else [pooled(output)[..., None, None]]
             positions = [next(waiting) for _ in layers[0]]
-            packed = []
+            packed: list[Tensor] = []
+            entries: list[tuple[tuple, np.ndarray]] = []
             for index, layer in enumerate(layers):
                 check_finite(layer, self._source)
                 # NumPy has no bfloat16, so the cache holds the bits.
                 packed.append(layer.to(self._dtype).permute(0, 2, 3, 1).contiguous())
                 arrays = packed[-1].view(torch.int16).cpu().numpy()
-                for position, array in zip(positions, arrays, strict=True):
-                    cache.store(keys[position][index], array)
+                entries += zip((keys[at][index] for at in positions), arrays, strict=True)
+            list(overlapped(lambda entry: cache.store(*entry), entries))
             yield positions, [self._unpacked(layer) for layer in packed]
 
     def _run(self, inputs: Tensor) -> Any:

@@ -20,8 +20,7 @@ from ..models.input_geometry import Placement, Shape, trace
 from ..models.precision import fastest_dtype
 from ..models.preprocessing import Preprocessing
 from ..models.stored_pipeline import LOADER, UPSTREAM_LOADER, build_stored_pipeline
-from ..overlap import overlapped
-from ..parallel import process_count
+from ..parallel import overlapped, process_count
 from ..seeding import random_state_kept, seed_all
 
 Output = TypeVar('Output')

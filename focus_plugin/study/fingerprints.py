@@ -12,7 +12,7 @@ from ..errors import FocusError
 from ..gaze.maps import no_maps_fix
 from ..images.finding import files_under, find_images
 from ..images.memory import remembered_for_files
-from ..overlap import overlapped
+from ..parallel import overlapped
 
 # Where things are, which the data's own digest stands for, and how fast a run goes.
 IGNORED = frozenset(

@@ -26,7 +26,7 @@ from ..images.checks import Problem
 from ..images.finding import files_under
 from ..images.intensities import SCALINGS
 from ..ops.placement import require
-from ..overlap import overlapped
+from ..parallel import overlapped
 from .alignment import leaves, set_gaze
 from .base import Transform
 
