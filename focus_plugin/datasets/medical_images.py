@@ -81,7 +81,9 @@ class MedicalImageDataset(BaseDataset):
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         """torch's `DataLoader` asks for a whole batch with this."""
-        return [self[index] for index in read_ahead(self, indices)]
+        # A subclass's own `get_data_info` may use random numbers, which threads would reorder.
+        is_plain = type(self).get_data_info is BaseDataset.get_data_info
+        return [self[index] for index in (read_ahead(self, indices) if is_plain else indices)]
 
     def find_split(self, name: str) -> Split:
         """The images of a split. Subclasses can choose them in another way."""
