@@ -166,6 +166,8 @@ def test_a_run_keeps_validations_thresholds_for_its_best_checkpoint_and_its_test
             checkpoint=dict(type='CheckpointHook', save_best='scores/selection', rule='greater')
         ),
         default_scope='mmpretrain',
+        # Runners that start in the same second would otherwise share a MessageHub.
+        experiment_name=tmp_path.name,
     )
     runner.train()
     best = torch.load(next(tmp_path.glob('best_*.pth')), weights_only=False)
