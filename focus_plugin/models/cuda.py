@@ -23,7 +23,7 @@ _BUILDS = (
     _Build('torch==2.11.0 torchvision==0.26.0', 'cu128', 525, (7.5, 12.9)),
     _Build('torch==2.7.1 torchvision==0.22.1', 'cu118', 450, (5.0, 9.0)),
 )
-_ON_THE_CPU = 'To use the CPU, set CUDA_VISIBLE_DEVICES to nothing.'
+_ON_THE_CPU = 'To use the CPU, set CUDA_VISIBLE_DEVICES="".'
 
 
 def _cards() -> list[tuple[int, float]]:
@@ -43,7 +43,7 @@ def _fix() -> str:
         if all(driver >= oldest_driver and lowest <= card <= highest for driver, card in cards):
             found = f'driver {cards[0][0]} and compute capability {cards[0][1]}'
             if torch.__version__ == f'{packages.split()[0].removeprefix("torch==")}+{cuda}':
-                return f'This torch fits {found}, so ask for the GPU to be checked. {_ON_THE_CPU}'
+                return f'This torch fits {found}, so the GPU itself may be at fault. {_ON_THE_CPU}'
             return (
                 f'For {found}, run: pip install --force-reinstall {packages} --index-url '
                 f'https://download.pytorch.org/whl/{cuda}\n{_ON_THE_CPU}'
