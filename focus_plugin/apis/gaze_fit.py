@@ -10,7 +10,6 @@ from torch import Tensor
 
 from ..datasets.built import split_of
 from ..datasets.gaze_maps import GazeMapDataset
-from ..datasets.index import unchanging_data
 from ..datasets.leaks import check_leaks
 from ..datasets.split import describe
 from ..evaluation.features import Features
@@ -18,6 +17,7 @@ from ..evaluation.map_targets import MAX_MAPS, read_targets
 from ..evaluation.predictor_score import MOST_SCORED, PredictorScore
 from ..files import PathLike
 from ..gaze.manifest import guidance_kinds
+from ..images.memory import unchanging_data
 from ..models.backbones import load_backbone
 from ..models.gaze_predictor import GazeHeadPredictor
 from ..models.preprocessing import DEFAULT_SIZE, Size

@@ -7,7 +7,6 @@ from pathlib import Path
 import torch
 
 from ..datasets.fractions import check_subsets
-from ..datasets.index import unchanging_data
 from ..errors import FocusError
 from ..evaluation.data import LabelledData
 from ..evaluation.grading import grades_of
@@ -17,6 +16,7 @@ from ..evaluation.tables import score_tables
 from ..files import PathLike, write_text
 from ..gaze.controls import CONTROLS
 from ..gaze.manifest import describe_guidance
+from ..images.memory import unchanging_data
 from ..lineage import Lineage
 from ..models.backbones import Backbone, load_backbone
 from ..models.preprocessing import Size

@@ -7,12 +7,12 @@ from mmengine.config import Config
 from mmengine.evaluator import DumpResults
 
 from ..checkpoints import read_anywhere
-from ..datasets.index import unchanging_data
 from ..engine.from_data import fill_in_classes
 from ..engine.hooks.lineage import LineageHook
 from ..engine.launching import on_first_rank
 from ..engine.runner import FocusRunner
 from ..errors import FocusError
+from ..images.memory import unchanging_data
 from ..outputs import claim_file
 from .train import build_runner
 

@@ -13,12 +13,12 @@ from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 
 from ..config_tree import datasets_in, dicts_in, of_type, type_name
-from ..datasets.index import unchanging_data
 from ..engine.from_data import OUR_DATASETS
 from ..engine.options import merge_options
 from ..engine.work_dir import latest_checkpoint
 from ..errors import FocusError
 from ..files import PathLike
+from ..images.memory import unchanging_data
 from ..parallel import usable_cores
 from ..shipped import find_config
 from .backbone import apply_backbone

@@ -3,8 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from ..errors import FocusError, format_list
 from ..files import PathLike
 from ..images import any_colour
 from ..images.finding import files_under, is_hidden, natural_key, walk_files, which_are_images
-from ..images.memory import file_states, remembered_for_files, unchanging_files
+from ..images.memory import file_states, remembered_for_files, seen_already
 from ..images.naming import SPLITS, fold, split_name
 from .inventory import Inventory
 from .label_table import Columns
@@ -31,7 +30,6 @@ from .split import Split, describe
 
 _MOST_KEPT = 8
 _built: dict[tuple, tuple[int, 'DataIndex']] = {}
-_trusted: dict[tuple, 'DataIndex'] | None = None
 
 
 def load_index(
@@ -74,8 +72,8 @@ def load_index(
     )
     options = json.dumps({key: value for key, value in given.items() if value is not None})
     key = (os.getcwd(), root, options, use_splits_file)
-    if _trusted is not None and key in _trusted:
-        return _trusted[key]
+    if key in (trusted := seen_already('indexes')):
+        return trusted[key]
     paths = walk_files(root)
     table = [root / Path(ann_file).expanduser()] if ann_file else []
     state = hash((*paths, *file_states([*files_under(root, paths), *table])))
@@ -86,22 +84,8 @@ def load_index(
     _built[key] = state, index
     if len(_built) > _MOST_KEPT:
         del _built[next(iter(_built))]
-    if _trusted is not None:
-        _trusted[key] = index
+    trusted[key] = index
     return index
-
-
-@contextmanager
-def unchanging_data() -> Iterator[None]:
-    """Within this block, each folder and file is looked at only once, which helps with many."""
-    global _trusted
-    outer = _trusted
-    _trusted = {} if outer is None else outer
-    try:
-        with unchanging_files():
-            yield
-    finally:
-        _trusted = outer
 
 
 class DataIndex(Inventory):

@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import FocusError
 from ..images.copies import CERTAIN_COPY, similar_pairs
 from ..images.digests import find_copies, identify
-from ..images.memory import unchanging_files
+from ..images.memory import unchanging_data
 from ..lineage import Lineage, Source
 from .index import load_index
 from .patients import OWN_PATIENT_NOTE, patients_by_pattern
@@ -127,7 +127,7 @@ class _Findings:
         ]
 
 
-@unchanging_files()
+@unchanging_data()
 def check_leaks(
     splits: Mapping[str, Split],
     lineage: Lineage | None = None,

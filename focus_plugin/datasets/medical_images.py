@@ -82,8 +82,11 @@ class MedicalImageDataset(BaseDataset):
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         """torch's `DataLoader` asks for a whole batch with this."""
         # A subclass's own `get_data_info` may use random numbers, which threads would reorder.
-        is_plain = type(self).get_data_info is BaseDataset.get_data_info
-        return [self[index] for index in (read_ahead(self, indices) if is_plain else indices)]
+        order = read_ahead(self, indices) if self._has_plain_samples() else indices
+        return [self[index] for index in order]
+
+    def _has_plain_samples(self) -> bool:
+        return type(self).get_data_info is BaseDataset.get_data_info
 
     def find_split(self, name: str) -> Split:
         """The images of a split. Subclasses can choose them in another way."""
@@ -110,8 +113,8 @@ class MedicalImageDataset(BaseDataset):
 
     def serves_its_images(self) -> bool:
         """True if the samples are certain to be `images`, whatever a subclass or `indices` did."""
-        is_plain = type(self).get_data_info is BaseDataset.get_data_info
-        return is_plain and self._bytes_of_images is getattr(self, 'data_bytes', False)
+        is_unchanged = self._bytes_of_images is getattr(self, 'data_bytes', False)
+        return is_unchanged and self._has_plain_samples()
 
     def _subset_of(self, images: Split, file: Path) -> Split:
         wanted = set(json.loads(file.read_bytes()))

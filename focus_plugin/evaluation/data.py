@@ -7,11 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..datasets.index import load_index, unchanging_data
+from ..datasets.index import load_index
 from ..datasets.leaks import LeakCheck, check_leaks
 from ..datasets.split import Split, describe
 from ..errors import FocusError, format_list
 from ..files import PathLike
+from ..images.memory import unchanging_data
 from ..images.naming import SPLITS
 from ..lineage import Lineage
 from .results import ScoredImages

@@ -11,11 +11,10 @@ from torch import Tensor
 from ..datasets.split import Split
 from ..errors import FocusError
 from ..files import PathLike
-from ..gaze.maps import no_maps_fix, read_map
+from ..gaze.maps import no_maps_fix, read_map, which_exist
 from ..images import resize
 from ..models.gaze_head import TARGET_SIDE
 from ..models.preprocessing import Preprocessing
-from ..parallel import thread_map
 from .inference import load_batches
 
 # A head stops gaining at about this number, and their features must fit in memory.
@@ -33,7 +32,7 @@ def read_targets(
     if most < 1:
         raise FocusError(f'--max-maps is 1 or more, not {most}.')
     files = split.map_files(gaze_root)
-    present = np.flatnonzero(thread_map(Path.is_file, files, 'Finding maps')).tolist()
+    present = np.flatnonzero(which_exist(files)).tolist()
     maps = (
         (index, _small(read_map(files[index], split.files[index])))
         for _, index in sorted(zip(split.select(present).digests, present, strict=True))

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from ..datasets.index import load_index, unchanging_data
+from ..datasets.index import load_index
 from ..datasets.leaks import LeakCheck, check_leaks
 from ..errors import FocusError, format_list
 from ..files import PathLike
@@ -19,6 +19,7 @@ from ..gaze.heat import fitted_shape
 from ..gaze.manifest import find_manifest, read_fixations, recorded_maps
 from ..gaze.maps import covers, read_map
 from ..images import find_images, read_image, resize, strip_image_suffix
+from ..images.memory import unchanging_data
 from ..images.reading import WORKING_SIDE
 from ..lineage import Lineage
 from .saliency import score_map

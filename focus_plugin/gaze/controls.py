@@ -10,8 +10,7 @@ from xxhash import xxh3_64_intdigest
 from ..errors import FocusError
 from ..files import PathLike
 from ..images import natural_key, resize
-from ..parallel import thread_map
-from .maps import read_map
+from .maps import read_map, which_exist
 from .template import render_template
 
 CONTROLS = ('centre', 'mean', 'shuffled')
@@ -28,7 +27,7 @@ class Controls:
 
     def __init__(self, training_maps: Iterable[PathLike]) -> None:
         files = list(set(map(Path, training_maps)))
-        maps = list(compress(files, thread_map(Path.is_file, files, 'Finding maps')))
+        maps = list(compress(files, which_exist(files)))
         if len(maps) < 2:
             raise FocusError(
                 f'This control needs maps of at least two training images, and found {len(maps)}. '

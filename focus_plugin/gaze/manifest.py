@@ -14,8 +14,7 @@ from ..errors import FocusError
 from ..files import PathLike, atomic_write, write_text
 from ..images.finding import walk_files
 from ..images.naming import fold
-from ..parallel import thread_map
-from .maps import map_name, map_path, map_paths
+from .maps import map_name, map_path, map_paths, which_exist
 
 # Format 2 has a `lineage` in place of `training_images`, and knows images by their bytes.
 FORMAT = 2
@@ -125,7 +124,7 @@ def recorded_maps(folder: PathLike, images: Sequence[str], root: PathLike) -> di
     present = set(map(fold, walk_files(inside))) if inside.is_dir() else set()
     likely = {i: map_path(inside, i) for i in images if fold(map_name(i)) in present}
     files = {image: file for image, file in likely.items() if file in listed or not is_mixed}
-    found = list(compress(files, thread_map(Path.is_file, list(files.values()), 'Finding maps')))
+    found = list(compress(files, which_exist(files.values())))
     if not found:
         raise FocusError(
             f'{folder} has no recorded map for any image in {root}. Give the folder of images '

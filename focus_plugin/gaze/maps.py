@@ -12,6 +12,7 @@ from ..errors import FocusError
 from ..files import PathLike
 from ..images import display_size, image_size, strip_image_suffix, write_png
 from ..images.raster import decode_raster
+from ..parallel import thread_map
 from .map_encodings import map_values
 
 _KNEE = re.compile(r'knee|(?<![a-z])oai(?![a-z])', re.IGNORECASE)
@@ -60,6 +61,10 @@ def map_paths(root: PathLike, images: Iterable[str]) -> list[Path]:
             )
         paths.append(path)
     return paths
+
+
+def which_exist(map_files: Iterable[Path]) -> list[bool]:
+    return thread_map(Path.is_file, list(map_files), 'Finding maps')
 
 
 def same_aspect(map_size: tuple[int, ...], image_size: tuple[int, ...]) -> bool:

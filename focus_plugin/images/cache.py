@@ -65,8 +65,7 @@ def file_key(path: PathLike) -> str:
         if (digest := load(key)) is None:
             hashed = hashlib.file_digest(file, xxh3_128)  # type: ignore[arg-type]
             digest = np.frombuffer(hashed.digest(), np.uint8)
-            with suppress(FocusError):  # without a cache, the file is hashed each time
-                store(key, digest)
+            store_if_possible(key, digest)
     return digest.tobytes().hex()
 
 
@@ -116,6 +115,12 @@ def store(key: tuple, array: np.ndarray) -> None:
             f'The cache {cache_folder()} cannot be written ({error.strerror or error}). '
             'Set FOCUS_CACHE_DIR to a folder with free space.'
         ) from error
+
+
+def store_if_possible(key: tuple, array: np.ndarray) -> None:
+    """For work that can be done again each time, so that it needs no writable cache."""
+    with suppress(FocusError):
+        store(key, array)
 
 
 def _trim(folder: Path, most_blocks: int) -> int:

@@ -8,13 +8,12 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import numpy as np
 from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
 from .. import __version__
-from ..errors import FocusError
 from ..files import PathLike
 from ..parallel import thread_map
 from . import cache
@@ -25,7 +24,7 @@ _MANY_FILES = 100  # for fewer, nothing is written to disk
 _SETTLED_NS = 2 * 10**9
 _UNSETTLED = b'!'  # ends such a file's state
 
-_trusted: dict[str, bytes] | None = None
+_trusted: defaultdict[str, dict] | None = None
 _facts: defaultdict[tuple, dict[bytes, bytes]] = defaultdict(dict)
 
 
@@ -45,7 +44,7 @@ def _state(file: str) -> bytes:
 def file_states(files: Iterable[PathLike]) -> list[bytes]:
     """For each file, a key that changes when the file is written, replaced, made or removed."""
     names = [os.fspath(file) for file in files]
-    known = {} if _trusted is None else _trusted
+    known = seen_already('states')
     new = [name for name in names if name not in known]
     known.update(zip(new, thread_map(_state, new, 'Looking for changes'), strict=True))
     return list(map(known.__getitem__, names))
@@ -58,20 +57,20 @@ def joint_state(*states: bytes) -> bytes:
 
 
 @contextmanager
-def unchanging_files() -> Iterator[None]:
-    """Within this block, `file_states` looks at each file once."""
+def unchanging_data() -> Iterator[None]:
+    """Within this block, each folder and file is looked at only once, which helps with many."""
     global _trusted
     outer = _trusted
-    _trusted = {} if outer is None else outer
+    _trusted = defaultdict(dict) if outer is None else outer
     try:
         yield
     finally:
         _trusted = outer
 
 
-def _store(key: tuple, array: np.ndarray) -> None:
-    with suppress(FocusError):  # without a cache, the work is done each time
-        cache.store(key, array)
+def seen_already(kind: str) -> dict:
+    """A dict that lasts as long as `unchanging_data` does. Outside that block, a new one."""
+    return {} if _trusted is None else _trusted[kind]
 
 
 class Facts:
@@ -111,7 +110,9 @@ class Facts:
         stored = self._stored()
         if new := [s for s in found if len(s) == _STATE_BYTES and s not in stored]:
             rows = [*map(b''.join, stored.items()), *(state + found[state] for state in new)]
-            _store(self._key(), np.frombuffer(b''.join(rows), np.uint8).reshape(len(rows), -1))
+            cache.store_if_possible(
+                self._key(), np.frombuffer(b''.join(rows), np.uint8).reshape(len(rows), -1)
+            )
 
     def of(self, states: Sequence[bytes], find: Callable[[list], Iterable[bytes]]) -> list[bytes]:
         """Each file's fact. `find` gets the files whose fact is not known."""
@@ -131,7 +132,7 @@ def remembered(
         return np.array(list(compute()), np.int64).tolist()
     key = ('numbers', __version__, kind, [(len(items), _digest(items)) for items in inputs])
     if (numbers := cache.load(key)) is None:
-        _store(key, numbers := np.array(list(compute()), np.int64))
+        cache.store_if_possible(key, numbers := np.array(list(compute()), np.int64))
     return numbers.tolist()
 
 

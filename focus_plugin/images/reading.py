@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from types import ModuleType
 from typing import TypeVar
 
@@ -130,8 +129,7 @@ def read_image(
         if shrunk:
             disk_cache.store(key, pixels)
         elif often:
-            with suppress(FocusError):  # a small image is quick enough without a cache
-                disk_cache.store(key, pixels)
+            disk_cache.store_if_possible(key, pixels)
     return _with_channels(pixels, channels)
 
 

@@ -37,6 +37,8 @@ def folded(network: Any, example: Tensor) -> nn.Module:
 
     It does not where a convolution's output also bypasses its BatchNorm.
     """
+    if not any(type(module) is nn.BatchNorm2d for module in network.modules()):
+        return network
     pairs, expected = _pairs(network, example)
     if not pairs:
         return network

@@ -8,8 +8,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ..datasets.index import unchanging_data
 from ..errors import FocusError
+from ..images.memory import unchanging_data
 from ..reports.study import REPORT_FILE
 from . import format1, words
 from .best import choose_best

@@ -10,7 +10,7 @@ from ..config_tree import of_type, type_name
 from ..datasets.split import Split
 from ..evaluation.data import LabelledData
 from ..gaze.manifest import describe_guidance
-from ..parallel import thread_map
+from ..gaze.maps import which_exist
 from .spec import Arm
 
 _CONTROLS = {
@@ -110,7 +110,7 @@ def settings(arm: Arm, protocol: str) -> str:
 def count_maps(images: Split, gaze_root: str | None) -> int:
     """A template counts once."""
     files = list(set(images.map_files(gaze_root))) if gaze_root else []
-    return sum(thread_map(Path.is_file, files, 'Finding maps'))
+    return sum(which_exist(files))
 
 
 def guidance(gaze_root: str, data: LabelledData) -> str:

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from focus_plugin.datasets.index import load_index, unchanging_data
+from focus_plugin.datasets.index import load_index
 from focus_plugin.errors import FocusError
 from focus_plugin.images import find_images
+from focus_plugin.images.memory import unchanging_data
 from focus_plugin.images.naming import ImageIndex
 from tests.dicoms import write_dicom
 
